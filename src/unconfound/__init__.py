@@ -1,0 +1,1 @@
+"""Image classifiers that stay right when the background, colour or style changes."""

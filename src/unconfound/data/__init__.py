@@ -1,0 +1,1 @@
+"""Finding, decoding and splitting images, and the feature cache."""

@@ -1,0 +1,54 @@
+"""A sequence of images that are decoded only when asked for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+Size = tuple[int, int]  # height, width
+Indices = Sequence[int] | np.ndarray
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What an image's header says, after EXIF rotation."""
+
+    height: int
+    width: int
+    format: str | None = None
+    jpeg_quality: int | None = None
+
+
+class Images(ABC):
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def name(self, index: int) -> str:
+        """What to call the image in output: its path, if it has one."""
+
+    @abstractmethod
+    def pixels(self, indices: Indices, size: Size) -> torch.Tensor:
+        """The images resized whole to `size`, as uint8 RGB, N x 3 x H x W."""
+
+    @abstractmethod
+    def digest(self, index: int) -> str:
+        """A hash of the image's content. It changes whenever the pixels may have."""
+
+    @abstractmethod
+    def traits(self, index: int) -> Traits: ...
+
+    @abstractmethod
+    def subset(self, indices: Indices) -> "Images": ...
+
+
+# What a model is given: images, or an (n, d) float32 array of anyone's embeddings.
+Inputs = Images | np.ndarray
+
+
+def take(inputs: Inputs, indices: Indices) -> Inputs:
+    if isinstance(inputs, Images):
+        return inputs.subset(indices)
+    return inputs[np.asarray(indices, dtype=np.int64)]

@@ -1,0 +1,56 @@
+"""Writing files so that a crash or a full disk never leaves half of one."""
+
+import errno
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from unconfound.errors import UnconfoundError
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("UNCONFOUND_CACHE")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("unconfound")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write `path` into a clear error."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            message = f"The disk that holds {path} is full. Free some space or write elsewhere."
+        else:
+            message = f"Cannot write {path}: {error.strerror or error}. Choose another place."
+        raise UnconfoundError(message) from error
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """Replace `path` with `content` (text as UTF-8), or leave it as it was."""
+    data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def check_writable(folder: Path) -> None:
+    """Fail now, before any long work, if files could not be made in `folder`."""
+    with writing(folder):
+        nearest = next(p for p in (folder, *folder.absolute().parents) if p.exists())
+        with tempfile.TemporaryFile(dir=nearest) as probe:
+            probe.write(bytes(4096))
+            probe.flush()

@@ -1,0 +1,1 @@
+"""Backbones, small encoders, decoders and the Gaussian prior."""
