@@ -1,0 +1,245 @@
+"""The places that images come from: files, arrays, PIL images and torch data sets."""
+
+import copy
+import hashlib
+import os
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import torch
+from PIL import Image
+
+from unconfound.data.arrays import as_numpy, channels_last, to_pil, white_of
+from unconfound.data.colours import to_bytes
+from unconfound.data.decode import UnreadableImage, decode, read_traits, verify
+from unconfound.data.images import Images, Indices, Inputs, Size, Traits
+from unconfound.errors import UnconfoundError
+
+T = TypeVar("T")
+
+_MAX_THREADS = 8
+_THREADS_PAY_FROM = 8_000  # bytes in a file; below it, the time goes to Python and not to decoding
+
+
+class FileImages(Images):
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.paths = [path if isinstance(path, Path) else Path(path) for path in paths]
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def name(self, index: int) -> str:
+        return str(self.paths[index])
+
+    def pixels(self, indices: Indices, size: Size) -> torch.Tensor:
+        paths = [self.paths[index] for index in indices]
+        return _stack(map_files(lambda path: decode(path, size), paths), size)
+
+    def digest(self, index: int) -> str:
+        # Never remembered by size and date: an edit can leave both as they were.
+        try:
+            with self.paths[index].open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise UnreadableImage(self.name(index), str(error.strerror).lower()) from error
+
+    def traits(self, index: int) -> Traits:
+        return read_traits(self.paths[index])
+
+    def subset(self, indices: Indices) -> "FileImages":
+        return FileImages([self.paths[index] for index in indices])
+
+
+class InMemoryImages(Images):
+    """Some rows of a collection. Subsets share it, and keep their rows' numbers as names."""
+
+    def __init__(self, count: int) -> None:
+        self._rows = np.arange(count)
+
+    @abstractmethod
+    def _image(self, index: int) -> Image.Image: ...
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def name(self, index: int) -> str:
+        return f"image {self._rows[index]}"
+
+    def pixels(self, indices: Indices, size: Size) -> torch.Tensor:
+        return _stack([decode(self._image(index), size) for index in indices], size)
+
+    def digest(self, index: int) -> str:
+        image = self._image(index)
+        traits = read_traits(image)
+        return _hash(decode(image, (traits.height, traits.width)))
+
+    def traits(self, index: int) -> Traits:
+        return read_traits(self._image(index))
+
+    def subset(self, indices: Indices) -> Self:
+        part = copy.copy(self)
+        part._rows = self._rows[np.asarray(indices, dtype=np.int64)]
+        return part
+
+
+class PilImages(InMemoryImages):
+    def __init__(self, images: Sequence[Image.Image]) -> None:
+        super().__init__(len(images))
+        self._images = list(images)
+
+    def name(self, index: int) -> str:
+        return str(getattr(self._image(index), "filename", "") or super().name(index))
+
+    def verify(self, index: int) -> None:
+        verify(self._image(index))
+
+    def _image(self, index: int) -> Image.Image:
+        return self._images[self._rows[index]]
+
+
+class ArrayImages(InMemoryImages):
+    """N x H x W, N x H x W x C or N x C x H x W. The range is judged once, on the whole array."""
+
+    def __init__(self, array: np.ndarray | torch.Tensor) -> None:
+        self._array = channels_last(as_numpy(array))
+        self._white = white_of(self._array)
+        super().__init__(len(self._array))
+
+    def pixels(self, indices: Indices, size: Size) -> torch.Tensor:
+        _, height, width, channels = self._array.shape
+        if (height, width) != tuple(size) or channels == 4:
+            return super().pixels(indices, size)
+        rows = self._rows[np.asarray(indices, dtype=np.int64)]
+        batch = torch.from_numpy(to_bytes(self._array[rows], self._white))
+        return batch.permute(0, 3, 1, 2).expand(-1, 3, -1, -1).contiguous()
+
+    def digest(self, index: int) -> str:
+        return _hash(self._bytes(index))
+
+    def traits(self, index: int) -> Traits:
+        return Traits(height=self._array.shape[1], width=self._array.shape[2])
+
+    def _bytes(self, index: int) -> np.ndarray:
+        return to_bytes(self._array[self._rows[index]], self._white)
+
+    def _image(self, index: int) -> Image.Image:
+        return to_pil(self._bytes(index))
+
+
+class DatasetImages(InMemoryImages):
+    """A torch `Dataset` whose items are an image, or (image, label) or (image, label, group)."""
+
+    def __init__(self, dataset: Any) -> None:
+        if isinstance(dataset, torch.utils.data.IterableDataset) or not hasattr(dataset, "__len__"):
+            raise UnconfoundError(
+                "The Dataset must have a length and give items by index. "
+                "Collect its items in a list, or save them as image files."
+            )
+        super().__init__(len(dataset))
+        self._dataset = dataset
+
+    def _image(self, index: int) -> Image.Image:
+        item = self._dataset[int(self._rows[index])]
+        image = item[0] if isinstance(item, tuple | list) else item
+        if isinstance(image, Image.Image):
+            return image
+        if not isinstance(image, np.ndarray | torch.Tensor):
+            raise UnconfoundError(
+                f"Item {self._rows[index]} of the Dataset holds a {type(image).__name__}. "
+                "Return a PIL image or a tensor, alone or as (image, label)."
+            )
+        return ArrayImages(image[None])._image(0)
+
+
+class JoinedImages(Images):
+    """Several sources, end to end."""
+
+    def __init__(self, parts: Sequence[Images]) -> None:
+        self.parts = list(parts)
+        lengths = np.array([len(part) for part in parts], dtype=np.int64)
+        self._part = np.repeat(np.arange(len(parts)), lengths)
+        self._row = np.arange(lengths.sum()) - (lengths.cumsum() - lengths)[self._part]
+
+    def __len__(self) -> int:
+        return len(self._row)
+
+    def locate(self, index: int) -> tuple[Images, int]:
+        """The source that holds the image, and its index there."""
+        return self.parts[self._part[index]], int(self._row[index])
+
+    def name(self, index: int) -> str:
+        part, row = self.locate(index)
+        return part.name(row)
+
+    def pixels(self, indices: Indices, size: Size) -> torch.Tensor:
+        wanted = np.asarray(indices, dtype=np.int64)
+        batch = torch.empty((len(wanted), 3, *size), dtype=torch.uint8)
+        for number in np.unique(self._part[wanted]):
+            places = np.flatnonzero(self._part[wanted] == number)
+            batch[places] = self.parts[number].pixels(self._row[wanted[places]], size)
+        return batch
+
+    def digest(self, index: int) -> str:
+        part, row = self.locate(index)
+        return part.digest(row)
+
+    def traits(self, index: int) -> Traits:
+        part, row = self.locate(index)
+        return part.traits(row)
+
+    def subset(self, indices: Indices) -> "JoinedImages":
+        wanted = np.asarray(indices, dtype=np.int64)
+        part = copy.copy(self)
+        part._part, part._row = self._part[wanted], self._row[wanted]
+        return part
+
+
+def join(parts: Sequence[Inputs]) -> Inputs:
+    """All the parts in order. They must be all images, or all embeddings of one width."""
+    if len(parts) == 1:
+        return parts[0]
+    files = [part for part in parts if isinstance(part, FileImages)]
+    if len(files) == len(parts):
+        return FileImages([path for part in files for path in part.paths])
+    images = [part for part in parts if isinstance(part, Images)]
+    if len(images) == len(parts):
+        return JoinedImages(images)
+    arrays = [part for part in parts if isinstance(part, np.ndarray)]
+    if images or len({array.shape[1:] for array in arrays}) > 1:
+        raise UnconfoundError(
+            "These inputs cannot be used together. "
+            "Give images everywhere, or embeddings of the same width everywhere."
+        )
+    return np.concatenate(arrays)
+
+
+def map_files(work: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
+    """`work` on each file, on several threads if the files are large enough to gain from it."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = min(_MAX_THREADS, cores or 1, len(paths))
+    if threads < 2 or _are_small(paths[:4]):
+        return [work(path) for path in paths]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, paths))
+
+
+def _are_small(paths: Iterable[Path]) -> bool:
+    try:
+        return all(path.stat().st_size < _THREADS_PAY_FROM for path in paths)
+    except (OSError, ValueError):
+        return False
+
+
+def _stack(images: Sequence[np.ndarray], size: Size) -> torch.Tensor:
+    batch = np.empty((len(images), 3, *size), dtype=np.uint8)
+    for row, image in enumerate(images):
+        batch[row] = image.transpose(2, 0, 1)
+    return torch.from_numpy(batch)
+
+
+def _hash(pixels: np.ndarray) -> str:
+    return hashlib.sha256(repr(pixels.shape).encode() + pixels.tobytes()).hexdigest()
