@@ -1,0 +1,111 @@
+"""The interface of a method, and the registry of all of them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any, ClassVar, TypeVar
+
+from torch import Tensor, nn
+
+from unconfound.errors import UnconfoundError, unknown_name
+from unconfound.methods.batch import Batch
+from unconfound.nets.encoder import Activation, Encoder
+from unconfound.nets.small import Shape
+from unconfound.settings import Regime
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the training loop must put into each batch."""
+
+    target: bool = False
+    groups: bool = False
+    balanced_groups: bool = False  # draw each class x group cell equally often
+    context: bool = False
+
+
+@dataclass(frozen=True)
+class Task:
+    """The facts about the data that a method's layers are built from."""
+
+    n_classes: int
+    x_shape: Shape
+    context_shape: Shape
+    regime: Regime
+    activation: Activation = "relu"
+    n_groups: int = 0  # class x group cells that occur in training
+
+
+@dataclass(frozen=True)
+class NoSettings:
+    pass
+
+
+class Method(nn.Module):
+    """Layers, a loss and a predictor. The training loop does everything else."""
+
+    name: ClassVar[str]
+    summary: ClassVar[str] = ""
+    reference: ClassVar[str] = ""
+    Settings: ClassVar[type] = NoSettings
+    needs: ClassVar[Needs] = Needs()
+    # By regime: defaults of inherited or training settings that this method changes.
+    defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    def __init__(self, encoder: Encoder, task: Task, settings: Any) -> None:
+        super().__init__()
+        self.task = task
+        self.settings = settings
+        self.encoder = encoder
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        """Named scalar terms, already weighted. Training minimises their sum."""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Logits. In evaluation mode they must depend on neither chance nor the batch."""
+        raise NotImplementedError
+
+    def represent(self, x: Tensor) -> Tensor:
+        """The semantic representation: what the prediction is made from."""
+        return self.encoder(x)
+
+    def finish(self, batches: Iterable[Batch]) -> None:
+        """Complete the predictor from one shuffled pass over the training set, read as needed.
+
+        Called on a copy, in evaluation mode, each time the model is validated.
+        """
+
+    def diagnostics(self) -> dict[str, float]:
+        """Figures about the trained model that are worth saving with it."""
+        return {}
+
+
+_METHODS: dict[str, type[Method]] = {}
+M = TypeVar("M", bound=type[Method])
+
+
+def register_method(method: M) -> M:
+    """Make a method available by its `name` to `fit`, `bench` and `load`."""
+    if method.name in _METHODS or method.name == "auto":
+        raise UnconfoundError(f"A method named '{method.name}' exists. Give yours another name.")
+    _METHODS[method.name] = method
+    return method
+
+
+@cache
+def _load_installed_plugins() -> None:
+    for plugin in entry_points(group="unconfound.plugins"):
+        plugin.load()
+
+
+def method_names() -> list[str]:
+    _load_installed_plugins()
+    return list(_METHODS)
+
+
+def method_class(name: str) -> type[Method]:
+    if name not in method_names():
+        raise unknown_name("method", name, [*_METHODS, "auto"])
+    return _METHODS[name]

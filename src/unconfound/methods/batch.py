@@ -1,0 +1,36 @@
+"""What a method is given at each step."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class TargetBatch:
+    """Images from where the model will run. There is no label field, so none can leak."""
+
+    x: Tensor
+
+
+@dataclass(frozen=True)
+class Batch:
+    x: Tensor
+    label: Tensor
+    index: Tensor  # each example's row in the training set
+    progress: float = 1.0  # the share of training that is done
+    group: Tensor | None = None  # class x group cell, for methods that need groups
+    context: Tensor | None = None  # x': another image of the same class, for methods that need it
+    target: TargetBatch | None = None  # for methods that need a target
+    offset: Tensor | None = None  # log p(y | cues), when training adjusts for cues
+
+    def log_likelihood(self, logits: Tensor) -> Tensor:
+        """log p(label) for logits of shape (..., N, classes).
+
+        What the cues already predict is added first, so the logits need only explain the rest.
+        """
+        logits = logits.float() if self.offset is None else logits.float() + self.offset
+        label = self.label.expand(logits.shape[:-1]).unsqueeze(-1)
+        return logits.log_softmax(-1).gather(-1, label).squeeze(-1)
+
+    def cross_entropy(self, logits: Tensor) -> Tensor:
+        return -self.log_likelihood(logits).mean()
