@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from PIL import Image
 
-from unconfound.data.arrays import as_numpy, channels_last, to_pil, white_of
+from unconfound.data.arrays import as_numpy, channels_last, single_image, to_pil, white_of
 from unconfound.data.colours import to_bytes
-from unconfound.data.decode import UnreadableImage, decode, read_traits, verify
+from unconfound.data.decode import UnreadableImage, decode, read_traits
 from unconfound.data.images import Images, Indices, Inputs, Size, Traits
 from unconfound.errors import UnconfoundError
 
@@ -61,7 +61,7 @@ class InMemoryImages(Images):
         self._rows = np.arange(count)
 
     @abstractmethod
-    def _image(self, index: int) -> Image.Image: ...
+    def image(self, index: int) -> Image.Image: ...
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -70,15 +70,15 @@ class InMemoryImages(Images):
         return f"image {self._rows[index]}"
 
     def pixels(self, indices: Indices, size: Size) -> torch.Tensor:
-        return _stack([decode(self._image(index), size) for index in indices], size)
+        return _stack([decode(self.image(index), size) for index in indices], size)
 
     def digest(self, index: int) -> str:
-        image = self._image(index)
+        image = self.image(index)
         traits = read_traits(image)
         return _hash(decode(image, (traits.height, traits.width)))
 
     def traits(self, index: int) -> Traits:
-        return read_traits(self._image(index))
+        return read_traits(self.image(index))
 
     def subset(self, indices: Indices) -> Self:
         part = copy.copy(self)
@@ -92,12 +92,9 @@ class PilImages(InMemoryImages):
         self._images = list(images)
 
     def name(self, index: int) -> str:
-        return str(getattr(self._image(index), "filename", "") or super().name(index))
+        return str(getattr(self.image(index), "filename", "") or super().name(index))
 
-    def verify(self, index: int) -> None:
-        verify(self._image(index))
-
-    def _image(self, index: int) -> Image.Image:
+    def image(self, index: int) -> Image.Image:
         return self._images[self._rows[index]]
 
 
@@ -126,7 +123,7 @@ class ArrayImages(InMemoryImages):
     def _bytes(self, index: int) -> np.ndarray:
         return to_bytes(self._array[self._rows[index]], self._white)
 
-    def _image(self, index: int) -> Image.Image:
+    def image(self, index: int) -> Image.Image:
         return to_pil(self._bytes(index))
 
 
@@ -142,17 +139,13 @@ class DatasetImages(InMemoryImages):
         super().__init__(len(dataset))
         self._dataset = dataset
 
-    def _image(self, index: int) -> Image.Image:
+    def item(self, index: int) -> Any:
+        """The item as the data set gives it, without its label."""
         item = self._dataset[int(self._rows[index])]
-        image = item[0] if isinstance(item, tuple | list) else item
-        if isinstance(image, Image.Image):
-            return image
-        if not isinstance(image, np.ndarray | torch.Tensor):
-            raise UnconfoundError(
-                f"Item {self._rows[index]} of the Dataset holds a {type(image).__name__}. "
-                "Return a PIL image or a tensor, alone or as (image, label)."
-            )
-        return ArrayImages(image[None])._image(0)
+        return item[0] if isinstance(item, tuple | list) else item
+
+    def image(self, index: int) -> Image.Image:
+        return single_image(self.item(index))
 
 
 class JoinedImages(Images):

@@ -1,0 +1,120 @@
+"""Class numbers, and the parts of the data that train, validate and test."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from unconfound.console import note
+from unconfound.data.decode import UnreadableImage
+from unconfound.data.examples import Examples
+from unconfound.data.images import Images, Size
+from unconfound.data.names import NO_GROUP, natural_key, some_of
+from unconfound.errors import UnconfoundError
+
+_HEADERS_SAMPLED = 200
+
+
+def class_names(labels: Iterable[str]) -> list[str]:
+    """The distinct labels in natural order: 2 comes before 10, and 007 stays 007."""
+    return sorted((str(label) for label in set(labels)), key=natural_key)
+
+
+def encode(labels: Sequence[str] | np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    """Each label's position in `classes`."""
+    numbers = {name: number for number, name in enumerate(classes)}
+    if unknown := [repr(name) for name in class_names(labels) if name not in numbers]:
+        raise UnconfoundError(
+            f"These labels are not among the model's classes: {some_of(unknown, 50)}. "
+            f"It knows {some_of([repr(str(name)) for name in classes], 20)}. "
+            "Rename or remove those images, or train with examples of them."
+        )
+    return np.array([numbers[str(label)] for label in labels], dtype=np.int64)
+
+
+def hold_out(examples: Examples, fraction: float, seed: int) -> tuple[Examples, Examples]:
+    """Training and validation parts, stratified by class and by group within each class."""
+    if not 0 <= fraction < 1:
+        raise UnconfoundError(f"Cannot hold out {fraction} of the data. Give from 0 to below 1.")
+    shuffled = np.random.default_rng(seed).permutation(len(examples))
+    held = np.zeros(len(examples), dtype=bool)
+    for rows in _by_value(shuffled, examples.labels):
+        count = min(int(fraction * len(rows) + 0.5), len(rows) - 1)
+        if examples.groups is not None:
+            rows = _interleaved(_by_value(rows, examples.groups))
+        held[rows[:count]] = True
+    return examples.subset(np.flatnonzero(~held)), examples.subset(np.flatnonzero(held))
+
+
+def training_and_validation(
+    examples: Examples, val: Examples | None, fraction: float, seed: int
+) -> tuple[Examples, Examples]:
+    """Validate on `val`, or else the data's own val split, or else a held-out `fraction`."""
+    training = _part(examples, "train")
+    if training is None:
+        raise UnconfoundError(
+            "The data has no training split. Add one called train, or give the folder of the "
+            "split that you want to train on."
+        )
+    if val is not None:
+        validation = _part(val, "val") or _part(val, "train")
+        if validation is None:
+            raise UnconfoundError(
+                "The validation data holds only a test split, which must not choose a model. "
+                "Call it val if that is what it is for."
+            )
+        return training, validation
+    if examples.splits is not None and (validation := _part(examples, "val")):
+        return training, validation
+    return hold_out(training, fraction, seed)
+
+
+def evaluation_part(examples: Examples) -> Examples:
+    """The test split if there is one, or else the val split, or else everything."""
+    if examples.splits is None:
+        return examples
+    for split in ("test", "val"):
+        if part := _part(examples, split):
+            note(f"Evaluating on the {split} split: {len(part)} of {len(examples)} images.")
+            return part
+    note(f"There is no test or val split: evaluating on all {len(examples)} images.")
+    return examples
+
+
+def typical_size(images: Images) -> Size:
+    """The median height and width, from the headers of images spread evenly over the data."""
+    count = min(len(images), _HEADERS_SAMPLED)
+    sizes = []
+    for index in np.linspace(0, len(images) - 1, count).round().astype(int):
+        with suppress(UnreadableImage):
+            traits = images.traits(int(index))
+            sizes.append((traits.height, traits.width))
+    if not sizes:
+        raise UnconfoundError("None of the images can be read. Check the files and their paths.")
+    height, width = np.quantile(sizes, 0.5, axis=0, method="lower")
+    return int(height), int(width)
+
+
+def _part(examples: Examples, split: str) -> Examples | None:
+    """The rows of one split, or None if it has none. Data without splits serves as any."""
+    if examples.splits is None:
+        return examples
+    part = examples.subset(np.flatnonzero(examples.splits == split))
+    has_groups = part.groups is not None and (part.groups != NO_GROUP).any()
+    return replace(part, groups=part.groups if has_groups else None, splits=None) or None
+
+
+def _by_value(rows: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
+    """`rows` divided by their value, each part in the order given."""
+    ordered = rows[np.argsort(values[rows], kind="stable")]
+    _, starts = np.unique(values[ordered], return_index=True)
+    return np.split(ordered, starts[1:])
+
+
+def _interleaved(groups: list[np.ndarray]) -> np.ndarray:
+    """An order whose every beginning has the groups in proportion, and empties none needlessly."""
+    turns = [(np.arange(len(rows)) + 0.5) / len(rows) for rows in groups]
+    for turn in turns:
+        turn[-1:] += 1
+    return np.concatenate(groups)[np.argsort(np.concatenate(turns), kind="stable")]
