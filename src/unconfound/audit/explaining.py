@@ -1,0 +1,91 @@
+"""Which cues are only side effects of another.
+
+Two shortcuts that both follow the label cannot be told apart by statistics. So one cue explains
+another only if intervening on the first takes away the second's power to predict.
+"""
+
+from functools import partial
+
+import numpy as np
+from torch import Generator
+
+from unconfound.audit.measuring import measure_sample
+from unconfound.audit.scoring import Guesses, guess_labels
+from unconfound.cues import get_cue
+from unconfound.cues.sample import Sample
+
+_MOST_IMAGES = 800
+_MOST_PIXELS = 8_000_000
+_FEWEST_PER_CLASS = 6
+_CLOSE_STRENGTH = 0.1
+_CLOSE_CREDIT = 0.3
+_EXPLAINED_SHARE = 0.5
+
+
+class Experiments:
+    """Interventions on a small sample, each made once and only when asked for."""
+
+    def __init__(self, sample: Sample, flagged: dict[str, Guesses], seed: int) -> None:
+        limit = min(_MOST_IMAGES, _MOST_PIXELS // (sample.size[0] * sample.size[1]))
+        # With very many classes, a few well-filled ones say more than one image of each.
+        wanted = np.concatenate([*(g.giveaways for g in flagged.values()), sample.classes.numpy()])
+        classes = list(dict.fromkeys(wanted.tolist()))[: max(2, limit // _FEWEST_PER_CLASS)]
+        self.sample = sample[sample.labels.new_tensor(np.isin(sample.labels, classes)).bool()][
+            :limit
+        ]
+        self.seed = seed
+        self.names = [name for name in flagged if get_cue(name).learn_transform]
+        self.before = self._guess(self.sample, self.names)
+        self.after: dict[str, dict[str, Guesses]] = {}
+        self.reach: dict[str, float] = {}
+
+    def removed(self, cause: str, effect: str) -> float:
+        """The share of `effect`'s strength that an intervention on `cause` takes away."""
+        learn = get_cue(cause).learn_transform
+        if learn is None or effect not in self.names:
+            return 0.0
+        if cause not in self.after:
+            transform = learn(self.sample)
+            generator = Generator().manual_seed(self.seed)
+            changed = self.sample.changed(partial(transform, generator=generator))
+            self.after[cause] = self._guess(changed, [n for n in self.names if n != cause])
+            self.reach[cause] = transform.reach
+        before, after = self.before[effect].strength, self.after[cause][effect].strength
+        return 1 - max(after, 0) / before if before > 0 else 0.0
+
+    def _guess(self, sample: Sample, names: list[str]) -> dict[str, Guesses]:
+        measurements = measure_sample(sample, names)
+        labels = sample.labels.numpy()
+        return {name: guess_labels(name, measurements, labels, sample, self.seed) for name in names}
+
+
+def explain(flagged: dict[str, Guesses], sample: Sample, seed: int) -> dict[str, str | None]:
+    """For each flagged cue, the cue that accounts for it, if any. Causes come in rank order."""
+    if len(flagged) < 2 or len(sample.classes) < 2:
+        return dict.fromkeys(sorted(flagged, key=lambda name: -flagged[name].strength))
+    experiments = Experiments(sample, flagged, seed)
+    causes: dict[str, str | None] = {}
+    while waiting := [name for name in flagged if name not in causes]:
+        strongest = max(flagged[name].strength for name in waiting)
+        rivals = [n for n in waiting if flagged[n].strength >= strongest - _CLOSE_STRENGTH]
+        cause = _likeliest_cause(rivals, experiments)
+        causes[cause] = None
+        for name in waiting:
+            if name != cause and experiments.removed(cause, name) >= _EXPLAINED_SHARE:
+                causes[name] = cause
+        experiments.names = [name for name in experiments.names if name not in causes]
+    return causes
+
+
+def _likeliest_cause(rivals: list[str], experiments: Experiments) -> str:
+    """The cue that explains most of its rivals; then the most local one; then the simplest."""
+    credit = {
+        cause: sum(
+            float(np.clip(2 * experiments.removed(cause, effect) - 0.4, 0, 1))
+            for effect in rivals
+            if effect != cause
+        )
+        for cause in rivals
+    }
+    leaders = [name for name in rivals if credit[name] >= max(credit.values()) - _CLOSE_CREDIT]
+    return min(leaders, key=lambda n: (experiments.reach.get(n, 1.0), get_cue(n).complexity))

@@ -1,0 +1,49 @@
+"""What an audit found."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from unconfound.audit.duplicates import Duplicates
+from unconfound.audit.wording import describe
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cue. Indices are rows of the audited examples."""
+
+    name: str
+    description: str
+    score: float  # cross-validated balanced accuracy from this cue alone
+    strength: float  # 0 at chance, 1 when perfect
+    flagged: bool
+    explained_by: str | None
+    recall: dict[str, float]
+    gives_away: list[str]
+    scored: int
+    counter_examples: int  # how many of the scored images the cue gets wrong
+    typical_indices: list[int]
+    counter_indices: list[int]
+    moved: bool | None = None
+    moved_score: float | None = None  # balanced accuracy at telling the target from the data
+
+
+@dataclass(frozen=True)
+class Audit:
+    classes: list[str]
+    unscored_classes: list[str]  # too small to cross-validate
+    chance: float
+    images: int
+    cues: list[Finding]  # causes first, then their side effects, then cues that are not flagged
+    duplicates: list[Duplicates]
+    next_command: str
+
+    @property
+    def shortcuts(self) -> list[Finding]:
+        """The flagged cues that no other cue explains."""
+        return [cue for cue in self.cues if cue.flagged and cue.explained_by is None]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def text(self) -> str:
+        return describe(self)

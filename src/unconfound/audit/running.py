@@ -1,0 +1,167 @@
+"""The audit from start to finish."""
+
+import shlex
+from dataclasses import replace
+
+import numpy as np
+
+from unconfound.audit.duplicates import find_duplicates
+from unconfound.audit.explaining import explain
+from unconfound.audit.measuring import measure_cues, working_size
+from unconfound.audit.moving import tell_apart
+from unconfound.audit.results import Audit, Finding
+from unconfound.audit.scoring import Guesses, guess_labels
+from unconfound.cues import cue_names, get_cue
+from unconfound.cues.sample import Sample, balanced_rows, rank_in_class, sample_limit
+from unconfound.data.examples import Examples
+from unconfound.data.images import Images
+from unconfound.data.splits import class_names, encode
+from unconfound.errors import UnconfoundError
+
+_FEWEST_PER_CLASS = 4
+_MOST_SCORED = 5000
+_SCORED_PER_CLASS = 12  # with many classes, the sample grows to give each this many
+_LONGEST_PROBED_SIDE = 256  # shrinking an image wipes out faint patterns
+_STRENGTH_THAT_MATTERS = 0.25
+_EXAMPLES_SHOWN = 8
+
+
+def audit_examples(
+    examples: Examples,
+    target: Images | None = None,
+    seed: int = 0,
+    source: str = "DATA",
+    target_source: str | None = None,
+) -> Audit:
+    """Score every cue and look for duplicates. The sources are used only in `next_command`."""
+    images = examples.inputs
+    if not isinstance(images, Images) or not isinstance(target, Images | None):
+        raise UnconfoundError("An audit measures pixels, so it needs images, not embeddings.")
+    classes = list(class_names(examples.labels)) if len(examples) else []
+    if len(classes) < 2:
+        raise UnconfoundError("An audit needs images of at least two classes. Check the labels.")
+    labels = encode(examples.labels, classes)
+
+    duplicates, distinct = find_duplicates(images, labels, examples.splits, target)
+    rows = _rows_to_score(labels, distinct, seed)
+    scored = set(labels[rows].tolist())
+    if len(scored) < 2:
+        findings = [_unscored(name, 1 / len(classes)) for name in cue_names()]
+    else:
+        findings = _findings(images, labels, rows, classes, target, seed)
+    return Audit(
+        classes=classes,
+        unscored_classes=[name for label, name in enumerate(classes) if label not in scored],
+        chance=1 / (len(scored) if len(scored) > 1 else len(classes)),
+        images=len(images),
+        cues=findings,
+        duplicates=duplicates,
+        next_command=_next_command(source, target_source),
+    )
+
+
+def _rows_to_score(labels: np.ndarray, distinct: np.ndarray, seed: int) -> np.ndarray:
+    """A balanced sample. Copies are left out, because they would vouch for each other."""
+    sizes = np.bincount(labels)
+    # A class made of little but copies, as in simple drawings, is scored as it stands.
+    repetitive = np.bincount(labels[distinct], minlength=len(sizes)) < np.maximum(
+        _FEWEST_PER_CLASS, sizes / 10
+    )
+    rows = np.union1d(distinct, np.flatnonzero(repetitive[labels]))
+    rows = rows[sizes[labels[rows]] >= _FEWEST_PER_CLASS]
+    limit = max(_MOST_SCORED, _SCORED_PER_CLASS * len(sizes))
+    return rows[balanced_rows(labels[rows], limit, np.random.default_rng(seed))]
+
+
+def _findings(
+    images: Images,
+    labels: np.ndarray,
+    rows: np.ndarray,
+    classes: list[str],
+    target: Images | None,
+    seed: int,
+) -> list[Finding]:
+    size, probed_size = working_size(images), working_size(images, _LONGEST_PROBED_SIDE)
+    measurements = measure_cues(images.subset(rows), size)
+    sample = Sample.read(images, labels, rows[: sample_limit(probed_size)], probed_size)
+    guesses = {
+        name: guess_labels(name, measurements, labels[rows], sample, seed) for name in cue_names()
+    }
+    causes = explain(
+        {n: g for n, g in guesses.items() if _matters(g) or len(g.giveaways)}, sample, seed
+    )
+    ranking = [name for name, cause in causes.items() if cause is None]
+    ranking += sorted(
+        (name for name in guesses if name not in ranking),
+        key=lambda name: (name not in causes, -guesses[name].strength),
+    )
+    origins = {} if target is None else tell_apart(measurements, sample, target, size, seed)
+
+    findings = []
+    for name in ranking:
+        finding = _finding(name, guesses[name], rows, classes, causes)
+        if name in origins:
+            finding = replace(
+                finding, moved=_matters(origins[name]), moved_score=origins[name].score
+            )
+        elif origins:
+            finding = replace(finding, moved=False)
+        findings.append(finding)
+    return findings
+
+
+def _matters(guesses: Guesses) -> bool:
+    return guesses.significant and guesses.strength >= _STRENGTH_THAT_MATTERS
+
+
+def _finding(
+    name: str, guesses: Guesses, rows: np.ndarray, classes: list[str], causes: dict[str, str | None]
+) -> Finding:
+    def clearest(chosen: np.ndarray) -> list[int]:
+        """The most confident guesses among `chosen`, from the best-predicted classes in turn."""
+        places = np.flatnonzero(chosen)
+        places = places[np.argsort(-guesses.confidence[places], kind="stable")]
+        labels = guesses.labels[places]
+        recall = guesses.recall[np.searchsorted(guesses.classes, labels)]
+        order = np.lexsort((-recall, rank_in_class(labels)))
+        return rows[places[order[:_EXAMPLES_SHOWN]]].tolist()
+
+    return Finding(
+        name=name,
+        description=get_cue(name).description,
+        score=guesses.score,
+        strength=guesses.strength,
+        flagged=name in causes,
+        explained_by=causes.get(name),
+        recall={classes[k]: float(r) for k, r in zip(guesses.classes, guesses.recall, strict=True)},
+        gives_away=[classes[label] for label in guesses.giveaways],
+        scored=len(guesses.labels),
+        counter_examples=int((~guesses.correct).sum()),
+        typical_indices=clearest(guesses.correct),
+        counter_indices=clearest(~guesses.correct),
+    )
+
+
+def _unscored(name: str, chance: float) -> Finding:
+    return Finding(
+        name=name,
+        description=get_cue(name).description,
+        score=chance,
+        strength=0.0,
+        flagged=False,
+        explained_by=None,
+        recall={},
+        gives_away=[],
+        scored=0,
+        counter_examples=0,
+        typical_indices=[],
+        counter_indices=[],
+    )
+
+
+def _next_command(source: str, target_source: str | None) -> str:
+    def as_path(text: str) -> str:
+        return f"./{text}" if text.startswith("-") else text
+
+    target = ["--target", as_path(target_source)] if target_source else []
+    return shlex.join(["unconfound", "fit", as_path(source), *target, "--out", "model"])

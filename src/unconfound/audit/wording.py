@@ -1,0 +1,105 @@
+"""An audit in plain words."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from unconfound.console import printable
+from unconfound.cues import cue_names
+
+if TYPE_CHECKING:
+    from unconfound.audit.results import Audit, Finding
+
+_MOST_NAMES = 6
+_MOST_DUPLICATES = 3
+
+
+def describe(audit: Audit) -> str:
+    paragraphs = [
+        _summary(audit),
+        _table(audit),
+        *(_shortcut(cue, audit) for cue in audit.shortcuts),
+        _duplicates(audit),
+        _advice(audit),
+    ]
+    return "\n\n".join("\n".join(map(printable, lines)) for lines in paragraphs if lines)
+
+
+def _summary(audit: Audit) -> list[str]:
+    lines = [f"Audited {audit.images:,} images in {len(audit.classes):,} classes."]
+    if audit.unscored_classes:
+        lines.append(f"Too few distinct images to score: {_listed(audit.unscored_classes)}.")
+    if not any(cue.scored for cue in audit.cues):
+        lines.append("No cue could be scored. That takes two classes of four or more images.")
+    elif audit.shortcuts:
+        lines.append(f"Possible shortcuts: {_listed([cue.name for cue in audit.shortcuts])}.")
+    else:
+        lines.append("None of these cues predicts the label well enough to matter.")
+    return lines
+
+
+def _table(audit: Audit) -> list[str]:
+    if not any(cue.scored for cue in audit.cues):
+        return []
+    lines = ["Balanced accuracy on held-out images, from each cue alone:"]
+    for cue in audit.cues:
+        remarks = []
+        if cue.flagged:
+            remarks.append(
+                f"a side effect of {cue.explained_by}" if cue.explained_by else "flagged"
+            )
+        if cue.moved:
+            remarks.append(f"differs in the target ({cue.moved_score:.0%} told apart, chance 50%)")
+        row = f"  {cue.name:<12}{cue.score:>6.1%}  chance {audit.chance:.1%}  {'; '.join(remarks)}"
+        lines.append(row.rstrip())
+    return lines
+
+
+def _shortcut(cue: Finding, audit: Audit) -> list[str]:
+    lines = [
+        f"{cue.name.capitalize()}: {cue.description}.",
+        f"  It predicts the label {cue.score:.0%} of the time, where chance is {audit.chance:.0%}.",
+    ]
+    named = cue.gives_away or sorted(cue.recall, key=lambda name: -cue.recall[name])[:3]
+    shares = _listed([f"{name} ({cue.recall[name]:.0%})" for name in named])
+    lines.append(f"  It {'gives away' if cue.gives_away else 'does best on'} {shares}.")
+    lines.append(f"  Counter-examples: {cue.counter_examples:,} of {cue.scored:,} images scored.")
+    if cue.moved:
+        lines.append("  It differs in the target, so a model that leans on it may fail there.")
+    return lines
+
+
+def _duplicates(audit: Audit) -> list[str]:
+    if not audit.duplicates:
+        return ["No duplicates were found."]
+    exact = sum(copies.exact for copies in audit.duplicates)
+    near = len(audit.duplicates) - exact
+    lines = [f"Sets of duplicates: {exact:,} exact and {near:,} near."]
+    troubles = {
+        "Across splits, which flatters held-out scores": "across_splits",
+        "Shared with the target": "in_target",
+        "With conflicting labels": "conflicting_labels",
+    }
+    for heading, flag in troubles.items():
+        if sets := [copies for copies in audit.duplicates if getattr(copies, flag)]:
+            lines.append(f"  {heading}: {len(sets):,}")
+            lines += [f"    {_listed(copies.names)}" for copies in sets[:_MOST_DUPLICATES]]
+    return lines
+
+
+def _advice(audit: Audit) -> list[str]:
+    lines = []
+    removable = ",".join(c.name for c in audit.shortcuts if c.name in cue_names(removable=True))
+    if removable:
+        lines += [
+            "Data alone cannot say whether a cue is spurious. By default, fit drops one if the",
+            f"task can be solved without it. To decide yourself, add --ignore {removable}",
+            f"or, for real signal, --keep {removable}.",
+            "",
+        ]
+    return [*lines, "Next:", f"  {audit.next_command}"]
+
+
+def _listed(names: list[str]) -> str:
+    rest = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,0 +1,112 @@
+"""Several cues' interventions as one, for training batches and for cached copies."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+from torch.nn import functional as F
+
+from unconfound._version import __version__
+from unconfound.cues.cue import Transform, cue_names, get_cue, resolve_cues
+from unconfound.cues.sample import Sample, balanced_rows, sample_limit, to_bytes
+from unconfound.data.images import Images, Indices, Size, Traits
+from unconfound.errors import UnconfoundError
+
+
+@dataclass(frozen=True)
+class Intervention:
+    """Gives each image values of the named cues that have nothing to do with its label."""
+
+    names: tuple[str, ...]
+    size: Size
+    transforms: Sequence[Transform]
+    fingerprint: str
+
+    @classmethod
+    def fit(
+        cls, names: str | Iterable[str], images: Images, labels: np.ndarray, size: Size, seed: int
+    ) -> "Intervention":
+        """Learn the cues' values from a bounded, class-balanced sample of the images."""
+        resolved = resolve_cues(names)
+        learners = []
+        for cue in sorted(map(get_cue, resolved), key=lambda cue: (cue.stage, cue.name)):
+            if cue.learn_transform is None:
+                raise UnconfoundError(
+                    f"The cue '{cue.name}' can be measured but not removed. Save every image in "
+                    f"the same way, or choose from: {', '.join(cue_names(removable=True))}."
+                )
+            learners.append(cue.learn_transform)
+        if not isinstance(images, Images) or not len(images):
+            raise UnconfoundError(
+                "Cues can be removed only from images. Give image files or pixels."
+            )
+
+        rows = balanced_rows(labels, sample_limit(size), np.random.default_rng(seed))
+        sample = Sample.read(images, labels, rows, size)
+        fingerprint = hashlib.sha256(repr((__version__, sorted(resolved), size, seed)).encode())
+        fingerprint.update(sample.pixels.contiguous().numpy().data)
+        fingerprint.update(sample.labels.numpy().data)
+
+        generator = Generator().manual_seed(seed)
+        transforms: list[Transform] = []
+        for learn in learners:
+            if transforms:  # each one learns from images as they will reach it
+                sample = sample.changed(partial(transforms[-1], generator=generator))
+            transforms.append(learn(sample))
+        return cls(resolved, sample.size, transforms, fingerprint.hexdigest())
+
+    @torch.no_grad()
+    def __call__(self, pixels: Tensor, generator: Generator) -> Tensor:
+        """Intervene on floats in 0..1, N x 3 x H x W. `generator` lives on the CPU."""
+        if not len(pixels):
+            return pixels
+        with torch.autocast(pixels.device.type, enabled=False):
+            changed = _resize(pixels.float().contiguous(), self.size)
+            for transform in self.transforms:
+                changed = transform(changed, generator).clamp(0, 1)
+            return _resize(changed, (pixels.shape[2], pixels.shape[3])).to(pixels.dtype)
+
+
+class IntervenedImages(Images):
+    """One fixed, numbered copy of some images under an intervention."""
+
+    def __init__(self, images: Images, intervention: Intervention, copy: int) -> None:
+        self.images = images
+        self.intervention = intervention
+        self.copy = copy
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def name(self, index: int) -> str:
+        return self.images.name(index)
+
+    def traits(self, index: int) -> Traits:
+        return self.images.traits(index)
+
+    def digest(self, index: int) -> str:
+        parts = f"{self.images.digest(index)} {self.intervention.fingerprint} {self.copy}"
+        return hashlib.sha256(parts.encode()).hexdigest()
+
+    def subset(self, indices: Indices) -> "IntervenedImages":
+        return IntervenedImages(self.images.subset(indices), self.intervention, self.copy)
+
+    def pixels(self, indices: Indices, size: Size) -> Tensor:
+        originals = self.images.pixels(indices, self.intervention.size)
+        copies = torch.empty((len(originals), 3, *size), dtype=torch.uint8)
+        # One at a time, so that an image's copy cannot depend on its neighbours in the batch.
+        for row, index in enumerate(indices):
+            generator = Generator().manual_seed(int(self.digest(int(index))[:15], 16))
+            changed = self.intervention(originals[row : row + 1] / 255, generator)
+            copies[row] = to_bytes(_resize(changed, size))[0]
+        return copies
+
+
+def _resize(pixels: Tensor, size: Size) -> Tensor:
+    if pixels.shape[2:] == tuple(size):
+        return pixels
+    return F.interpolate(pixels, size, mode="bilinear", antialias=True).clamp(0, 1)

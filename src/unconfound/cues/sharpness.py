@@ -1,0 +1,114 @@
+"""Sharpness and noise: how much fine detail and grain a picture has."""
+
+import torch
+from torch import Generator, Tensor
+from torch.nn import functional as F
+
+from unconfound.cues.cue import Cue, Transform, register_cue
+from unconfound.cues.donors import normal, pick, uniform
+from unconfound.cues.sample import Sample
+from unconfound.cues.view import TINY, View, per_image, quantiles, smooth
+
+_BANDS = 8
+_DONORS = 128
+_ROUNDING_NOISE = 0.3 / 255
+_VISIBLE_GRAIN = 0.01
+_LARGEST_GAIN = 1.5
+
+
+def measure(view: View) -> Tensor:
+    """Edge strength at several scales relative to contrast, grain, and the share of flat pixels."""
+    grey = view.grey
+    contrast = grey.flatten(1).std(1, correction=0) + TINY
+    detail = grey - smooth(grey)
+    layers = [detail - smooth(detail), detail]
+    for _ in range(2):
+        grey = F.avg_pool2d(smooth(grey), 2, ceil_mode=True)
+        layers.append(grey - smooth(grey))
+    edges = [
+        (layer.square().mean((1, 2, 3)).sqrt() / contrast + 0.01).log() / 8 for layer in layers
+    ]
+    flat = (detail.abs() < 0.02 * per_image(contrast) + 0.005).float().mean((1, 2, 3))
+    return torch.stack([*edges, flat / 4, 2 * _grain(view.pixels)], dim=1)
+
+
+def _grain(pixels: Tensor) -> Tensor:
+    """The deviation of white noise, from the median of a mixed difference that edges rarely move."""
+    if min(pixels.shape[2:]) < 3:
+        return pixels.new_zeros(len(pixels))
+    mixed = pixels[:, 1].diff(n=2, dim=1).diff(n=2, dim=2).abs_().flatten(1)
+    return quantiles(mixed, 0.5)[:, 0] / (6 * 0.6745)
+
+
+class Level(Transform):
+    """Brings every image down to the noisiest and the most blurred class.
+
+    Neither blur nor noise can be undone, so anything less would leave the best images
+    recognisable. A donor's fine detail is then laid on top, to keep sharp images familiar.
+    """
+
+    def __init__(self, sample: Sample) -> None:
+        sample = sample[:1000]
+        self.bands = _band_weights(*sample.size)
+        spectra = sample.class_medians(sample.map(self._log_spectrum))
+        grains = sample.class_medians(sample.map(_grain))
+        # Texture also reads as grain, but only noise has a spectrum that ends flat.
+        fall = spectra[grains.argmax(), _BANDS // 2 + 1] - spectra[grains.argmax(), -1]
+        noisy = fall < 0.4 and grains.max() > _VISIBLE_GRAIN
+        self.grain = float(grains.max()) if noisy else 0.0
+
+        generator = Generator().manual_seed(0)
+        levelled = sample.map(lambda chunk: self._log_spectrum(self._add_grain(chunk, generator)))
+        self.softest = sample.class_medians(levelled).amin(0)
+        self.details = sample[:_DONORS].map(lambda chunk: (chunk - smooth(chunk)).half())
+
+    def __call__(self, pixels: Tensor, generator: Generator) -> Tensor:
+        pixels = self._add_grain(pixels, generator)
+        bands = self.bands.to(pixels.device)
+        gains = (self.softest.to(pixels.device) - self._log_spectrum(pixels)).exp()
+        spectrum = torch.fft.rfft2(pixels)
+        response = (gains.clamp_max(_LARGEST_GAIN) @ bands).view_as(spectrum[:, :1].real)
+        soft = torch.fft.irfft2(spectrum * response, s=pixels.shape[2:])
+        # Fresh noise buries what rounding to bytes would otherwise reveal.
+        soft += normal(soft[:, :1], generator) * per_image(uniform(soft, generator, 0.004, 0.012))
+        crisp = soft + per_image(uniform(soft, generator, -1, 3)) * (soft - smooth(soft))
+        strength = per_image(uniform(soft, generator, -0.5, 1.2).clamp_min(0))
+        return crisp + strength * pick(self.details, soft, generator).float()
+
+    def _add_grain(self, pixels: Tensor, generator: Generator) -> Tensor:
+        if not self.grain:
+            return pixels
+        # Twice, because clipping at black and white swallows part of the first dose.
+        for _ in range(2):
+            missing = (self.grain**2 - _grain(pixels).square()).clamp_min(0).sqrt()
+            pixels = (pixels + per_image(missing) * normal(pixels, generator)).clamp(0, 1)
+        return pixels
+
+    def _log_spectrum(self, pixels: Tensor) -> Tensor:
+        """Log amplitude in each band of frequencies, relative to the lowest band."""
+        grey = pixels.mean(1)
+        spectrum = torch.fft.rfft2(grey - grey.mean((1, 2), keepdim=True), norm="ortho")
+        power = (spectrum.real.square() + spectrum.imag.square()).flatten(1)
+        bands = self.bands.to(pixels.device)
+        logs = (power @ bands.T / (bands.sum(1) + TINY) + _ROUNDING_NOISE**2).log() / 2
+        return logs - logs[:, :1]
+
+
+def _band_weights(height: int, width: int) -> Tensor:
+    """Bands x frequencies: overlapping triangles that sum to one at every frequency."""
+    radius = torch.hypot(torch.fft.fftfreq(height)[:, None], torch.fft.rfftfreq(width))
+    place = (radius.flatten() * 2 * (_BANDS - 1)).clamp_max(_BANDS - 1)
+    return (1 - (place - torch.arange(_BANDS)[:, None]).abs()).clamp_min(0)
+
+
+register_cue(
+    Cue(
+        name="sharpness",
+        description="how sharp, blurred or noisy the picture is",
+        synonyms=("noise", "blur", "focus", "grain"),
+        measure=measure,
+        learn_transform=Level,
+        complexity=50,
+        stage=70,
+    )
+)
