@@ -21,9 +21,9 @@ def white_level(values: np.ndarray) -> int | None:
     low, high = float(values.min()), float(values.max())
     levels = (1, 255, 4095, 65535) if values.dtype.kind == "f" else (255, 4095, 65535)
     for white in levels:
-        slack = OVERSHOOT * white if values.dtype.kind == "f" and white <= 255 else 0
-        if high <= white + slack:
-            return white if low >= -slack else None
+        slack = OVERSHOOT if values.dtype.kind == "f" and white <= 255 else 0
+        if high <= white * (1 + slack):
+            return white if low >= -slack * max(high, 1) else None
     return None
 
 

@@ -1,6 +1,7 @@
 """Reading a list of image files, with or without labels."""
 
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -36,7 +37,8 @@ def read_list(file: Path) -> Listing:
     groups = [composed(group) or NO_GROUP for group in _column(table, "group", file)]
     splits = _splits(table, file)
     _require_labels(table, labels, splits, file)
-    _warn_of_lookalikes(labels, file)
+    _warn_of_lookalikes(labels, "classes", file)
+    _warn_of_lookalikes(groups, "groups", file)
     return Listing(
         list(compress(paths, labels)),
         list(compress(labels, labels)),
@@ -85,12 +87,12 @@ def _require_labels(table: Table, labels: list[str], splits: list[str] | None, f
         warn(f"Leaving out {count} test row(s) of {file} that have no label.")
 
 
-def _warn_of_lookalikes(labels: list[str], file: Path) -> None:
+def _warn_of_lookalikes(names: list[str], what: str, file: Path) -> None:
     spellings = defaultdict(list)
-    for label in sorted(set(labels)):
-        spellings[label.casefold()].append(label)
-    if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
-        warn(f"In {file}, labels that differ only in case are separate classes: {some_of(alike)}.")
+    for name in sorted(set(names)):
+        spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".")].append(name)
+    if alike := [" and ".join(same) for same in spellings.values() if len(same) > 1]:
+        warn(f"In {file}, these look alike but count as separate {what}: {some_of(alike)}.")
 
 
 def _paths(table: Table, file: Path) -> list[Path]:
@@ -133,7 +135,7 @@ def _spellings(folder: Path) -> dict[str, list[str]]:
     try:
         for path in folder.iterdir():
             names[composed(path.name).casefold()].append(path.name)
-    except OSError:
+    except (OSError, ValueError):
         return {}
     return names
 

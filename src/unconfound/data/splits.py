@@ -58,11 +58,11 @@ def training_and_validation(
             "split that you want to train on."
         )
     if val is not None:
-        validation = _part(val, "val") or _part(val, "train")
+        validation = _part(val, "val")
         if validation is None:
             raise UnconfoundError(
-                "The validation data holds only a test split, which must not choose a model. "
-                "Call it val if that is what it is for."
+                "The validation data has splits, but none called val. "
+                "Give the folder or list of the images that you want to validate on."
             )
         return training, validation
     if examples.splits is not None and (validation := _part(examples, "val")):

@@ -184,4 +184,4 @@ def _without_header(text: str) -> Table | None:
 
 
 def _is_comment(cells: list[str]) -> bool:
-    return len(cells) == 1 and cells[0].startswith("#") and not has_image_suffix(cells[0])
+    return len(cells) == 1 and cells[0].startswith(("#", "```")) and not has_image_suffix(cells[0])

@@ -1,0 +1,76 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from unconfound.data.examples import Examples
+from unconfound.data.sources import PilImages
+from unconfound.data.splits import (
+    class_names,
+    encode,
+    evaluation_part,
+    hold_out,
+    training_and_validation,
+    typical_size,
+)
+from unconfound.errors import UnconfoundError
+
+
+def numbered(labels, groups=None, splits=None):
+    columns = [column and np.array(list(column)) for column in (labels, groups, splits)]
+    return Examples(np.arange(len(labels))[:, None], *columns)
+
+
+def rows(examples):
+    return examples.inputs.ravel().tolist()
+
+
+def test_classes_are_in_natural_order_and_matched_by_name():
+    classes = class_names(np.array(["10", "2", "007", "b10", "b9", "7", "2"]))
+    assert classes == ["2", "007", "7", "10", "b9", "b10"]
+    assert encode(np.array(["10", "007"]), classes).tolist() == [3, 1]
+    with pytest.raises(UnconfoundError, match="'07', 'c'"):
+        encode(np.array(["c", "2", "07"]), classes)
+
+
+def test_hold_out_keeps_proportions_and_follows_the_seed():
+    examples = numbered("a" * 50 + "b" * 21 + "c", "x" * 40 + "y" * 30 + "zz")
+    _, held = hold_out(examples, 0.2, seed=0)
+    cells = Counter(label + group for label, group in zip(held.labels, held.groups, strict=True))
+    assert cells == {"ax": 8, "ay": 2, "by": 4}
+    assert rows(held) == rows(hold_out(examples, 0.2, 0)[1]) != rows(hold_out(examples, 0.2, 1)[1])
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("xy")), min_size=1),
+    st.floats(0, 0.99),
+)
+def test_hold_out_loses_no_row_and_no_class(pairs, fraction):
+    examples = numbered(*zip(*pairs, strict=True))
+    training, held = hold_out(examples, fraction, seed=0)
+    assert sorted(rows(training) + rows(held)) == rows(examples)
+    assert set(training.labels) == set(examples.labels)
+
+
+def test_given_splits_are_honoured():
+    examples = numbered("aaaa", splits=["test", "train", "val", "train"])
+    assert [rows(part) for part in training_and_validation(examples, None, 0.5, 0)] == [[1, 3], [2]]
+    assert rows(training_and_validation(examples, numbered("a"), 0.5, 0)[1]) == [0]
+    training, held = training_and_validation(examples.subset([0, 1, 3]), None, 0.5, 0)
+    assert sorted(rows(training) + rows(held)) == [1, 3]
+    with pytest.raises(UnconfoundError, match="no training split"):
+        training_and_validation(examples.subset([0, 2]), None, 0.5, 0)
+
+
+@pytest.mark.parametrize(("present", "used"), [([0, 1, 2], [0]), ([1, 2], [2]), ([1], [1])])
+def test_evaluation_prefers_test_then_val(present, used):
+    examples = numbered("aaa", splits=["test", "train", "val"])
+    assert rows(evaluation_part(examples.subset(present))) == used
+
+
+def test_typical_size_is_the_median():
+    images = PilImages([Image.new("L", size) for size in [(8, 4), (900, 700), (10, 6)]])
+    assert typical_size(images) == (6, 10)
