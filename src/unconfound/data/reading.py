@@ -151,7 +151,8 @@ def _dataset_labels(dataset: Any) -> tuple[list[Any], list[Any] | None]:
     is_stock = type(dataset).__module__.startswith("torchvision.")
     if is_stock and hasattr(dataset, "targets") and not getattr(dataset, "target_transform", None):
         return list(dataset.targets), None
-    labels, groups = [], []
+    labels: list[Any] = []
+    groups: list[Any] = []
     with progress("Reading labels", len(dataset)) as advance:
         for index in range(len(dataset)):
             item = dataset[index]
