@@ -65,6 +65,7 @@ class Retint(Transform):
         grey = _without_colour(moments)
         casts = (moments - grey).square().mean(0).view(2, 3).mean(1).sqrt()
         self.donors = Donors(moments, grey, jitter=0.5 * casts.repeat_interleave(3))
+        self.least_spread = float(moments[:, 3:].quantile(0.1))
 
     def __call__(self, pixels: Tensor, generator: Generator) -> Tensor:
         mean, spread = map(per_image, _channel_moments(pixels))
@@ -72,7 +73,7 @@ class Retint(Transform):
         shade = standard.mean(1, keepdim=True)
         new_mean, new_spread = map(per_image, self.donors.draw(pixels, generator).split(3, dim=1))
         turned = shade + _turn_hue(standard - shade, generator)
-        return new_mean + new_spread.clamp_min(_LEAST_SPREAD) * turned
+        return new_mean + new_spread.clamp_min(self.least_spread) * turned
 
 
 def _palette(view: View) -> tuple[Tensor, Tensor]:

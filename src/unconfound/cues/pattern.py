@@ -6,7 +6,7 @@ from torch import Generator, Tensor
 from unconfound.cues.cue import Cue, Probe, Transform, register_cue
 from unconfound.cues.donors import Donors, normal, pick, uniform
 from unconfound.cues.sample import Sample
-from unconfound.cues.view import View, dilate, per_image, smooth
+from unconfound.cues.view import View, cosine_transform, dilate, per_image, smooth
 
 _STRONGEST = 0.07  # anything stronger is a visible mark, or the object itself
 _ROUNDING_VARIANCE = 1 / (12 * 255**2)
@@ -17,12 +17,11 @@ _OPPONENTS = torch.nn.functional.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1]
 
 
 def _to_spectrum(pixels: Tensor) -> Tensor:
-    return torch.fft.rfft2((_OPPONENTS @ pixels.flatten(2)).view_as(pixels), norm="ortho")
+    return cosine_transform((_OPPONENTS @ pixels.flatten(2)).view_as(pixels))
 
 
-def _to_pixels(spectrum: Tensor, sample: Sample) -> Tensor:
-    opponents = torch.fft.irfft2(spectrum, s=sample.size, norm="ortho")
-    return (_OPPONENTS.T @ opponents.flatten(2)).view_as(opponents)
+def _to_pixels(spectrum: Tensor) -> Tensor:
+    return (_OPPONENTS.T @ cosine_transform(spectrum, inverse=True).flatten(2)).view_as(spectrum)
 
 
 def _photo_templates(sample: Sample) -> tuple[Tensor, Tensor]:
@@ -32,18 +31,16 @@ def _photo_templates(sample: Sample) -> tuple[Tensor, Tensor]:
     means = means - means.mean(0)
 
     # A Wiener gain keeps the frequencies at which classes differ by more than sampling error.
-    differences = (means.abs().square() * per_image(counts)).sum(0) / (len(means) - 1) / variance
+    differences = (means.square() * per_image(counts)).sum(0) / (len(means) - 1) / variance
     gain = (1 - 1 / smooth(smooth(differences[None])).clamp_min(1e-6)).clamp_min(0)
     height, width = sample.size
-    cycles = torch.hypot(
-        torch.fft.fftfreq(height, 1 / height)[:, None], torch.fft.rfftfreq(width, 1 / width)
-    )
+    cycles = torch.hypot(torch.arange(height)[:, None] / 2, torch.arange(width) / 2)
     means = means * gain * (cycles >= _COARSEST_CYCLES)
 
-    templates = _to_pixels(means, sample)
+    templates = _to_pixels(means)
     strong = templates.abs().amax((0, 1)) > _STRONGEST
     faint = ~dilate(strong, max(2, min(sample.size) // 8))
-    filters = _to_pixels(means / variance, sample)
+    filters = _to_pixels(means / variance)
     return (templates * faint).flatten(1), (filters * faint).flatten(1)
 
 

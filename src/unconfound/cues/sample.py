@@ -97,9 +97,9 @@ class Sample:
             for chunk in members.chunks():
                 values = function(chunk)
                 total = total + values.sum(0)
-                squares = squares + (values * values.conj()).real.sum(0)
+                squares = squares + values.square().sum(0)
             means.append(total / len(members))
-            scatter = scatter + squares - total.abs().square() / len(members)
+            scatter = scatter + squares - total.square() / len(members)
             counts.append(len(members))
         variance = (scatter / (sum(counts) - len(counts))).clamp_min(0)
         return torch.stack(means), variance, torch.tensor(counts)

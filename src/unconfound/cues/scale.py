@@ -11,6 +11,7 @@ from unconfound.cues.view import TINY, View, per_image, pixel_centres, smooth
 
 _LOG_JITTER = 0.08
 _LARGEST_ZOOM = 4.0
+_SOFTENING = 1.15  # even the smallest objects are filtered, which hides their pixel grid
 _PHOTO_LOG_ZOOM = 0.45
 
 
@@ -49,7 +50,7 @@ class Rescale(Transform):
         zoom = self.donors.draw(pixels, generator)[:, 0].exp().clamp_max(1) / extent
         zoom = zoom.clamp(1 / _LARGEST_ZOOM, _LARGEST_ZOOM)
         excess = (extent / self.smallest).clamp(1, _LARGEST_ZOOM)
-        reach = (2 * excess.square() - 1).sqrt().maximum(1 / zoom)
+        reach = (_SOFTENING * excess).maximum(1 / zoom)
         rows, columns = (
             _resampler(profile, centre, zoom, reach)
             for profile, centre in zip(view.profiles, view.centre.unbind(1), strict=True)
@@ -57,17 +58,17 @@ class Rescale(Transform):
         backdrop = per_image(view.backdrop)
         zoomed = rows @ (pixels - backdrop) @ columns.mT
         # Random sharpening keeps the crisp edges of untouched images familiar.
-        crispness = per_image(uniform(pixels, generator, 0, 3))
+        crispness = per_image(uniform(pixels, generator, -0.5, 1.5))
         return backdrop + zoomed + crispness * (zoomed - smooth(zoomed))
 
 
 def _resampler(profile: Tensor, centre: Tensor, zoom: Tensor, reach: Tensor) -> Tensor:
-    """N x 1 x L x L weights that zoom one axis, through a triangle `reach` pixels wide each way."""
+    """N x 1 x L x L weights that zoom one axis, through a Lanczos filter stretched by `reach`."""
     places = pixel_centres(profile)
     sources = centre[:, None] + (places - centre[:, None]) / zoom[:, None]
-    gaps = (sources[:, :, None] - places).abs_() * len(places)
-    weights = (1 - gaps / reach[:, None, None]).clamp_min_(0)
-    return (weights / weights.sum(2, keepdim=True).clamp_min(0.9 * reach[:, None, None]))[:, None]
+    stretch = reach[:, None, None]
+    gaps = ((sources[:, :, None] - places) * len(places) / stretch).clamp_(-3, 3)
+    return (gaps.sinc() * (gaps / 3).sinc() / stretch)[:, None]
 
 
 class Zoom(Transform):

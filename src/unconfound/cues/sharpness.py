@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from unconfound.cues.cue import Cue, Transform, register_cue
 from unconfound.cues.donors import normal, pick, uniform
 from unconfound.cues.sample import Sample
-from unconfound.cues.view import TINY, View, per_image, quantiles, smooth
+from unconfound.cues.view import TINY, View, cosine_transform, per_image, quantiles, smooth
 
 _BANDS = 8
 _DONORS = 128
@@ -33,7 +33,7 @@ def measure(view: View) -> Tensor:
 
 
 def _grain(pixels: Tensor) -> Tensor:
-    """The deviation of white noise, from the median of a mixed difference that edges rarely move."""
+    """The deviation of white noise, from a mixed difference whose median edges rarely move."""
     if min(pixels.shape[2:]) < 3:
         return pixels.new_zeros(len(pixels))
     mixed = pixels[:, 1].diff(n=2, dim=1).diff(n=2, dim=2).abs_().flatten(1)
@@ -60,20 +60,21 @@ class Level(Transform):
         generator = Generator().manual_seed(0)
         levelled = sample.map(lambda chunk: self._log_spectrum(self._add_grain(chunk, generator)))
         self.softest = sample.class_medians(levelled).amin(0)
-        self.details = sample[:_DONORS].map(lambda chunk: (chunk - smooth(chunk)).half())
+        self.details = sample[:_DONORS].map(lambda chunk: (chunk - self._soften(chunk)).half())
 
     def __call__(self, pixels: Tensor, generator: Generator) -> Tensor:
-        pixels = self._add_grain(pixels, generator)
-        bands = self.bands.to(pixels.device)
-        gains = (self.softest.to(pixels.device) - self._log_spectrum(pixels)).exp()
-        spectrum = torch.fft.rfft2(pixels)
-        response = (gains.clamp_max(_LARGEST_GAIN) @ bands).view_as(spectrum[:, :1].real)
-        soft = torch.fft.irfft2(spectrum * response, s=pixels.shape[2:])
+        soft = self._soften(self._add_grain(pixels, generator))
         # Fresh noise buries what rounding to bytes would otherwise reveal.
-        soft += normal(soft[:, :1], generator) * per_image(uniform(soft, generator, 0.004, 0.012))
-        crisp = soft + per_image(uniform(soft, generator, -1, 3)) * (soft - smooth(soft))
-        strength = per_image(uniform(soft, generator, -0.5, 1.2).clamp_min(0))
+        soft += normal(soft[:, :1], generator) * per_image(uniform(soft, generator, 0.002, 0.008))
+        crisp = soft + per_image(uniform(soft, generator, -0.5, 5)) * (soft - smooth(soft))
+        strength = per_image(uniform(soft, generator, -0.4, 1.0).clamp_min(0))
         return crisp + strength * pick(self.details, soft, generator).float()
+
+    def _soften(self, pixels: Tensor) -> Tensor:
+        gains = (self.softest.to(pixels.device) - self._log_spectrum(pixels)).exp()
+        spectrum = cosine_transform(pixels)
+        response = gains.clamp_max(_LARGEST_GAIN) @ self.bands.to(pixels.device)
+        return cosine_transform(spectrum * response.view_as(spectrum[:, :1]), inverse=True)
 
     def _add_grain(self, pixels: Tensor, generator: Generator) -> Tensor:
         if not self.grain:
@@ -87,8 +88,7 @@ class Level(Transform):
     def _log_spectrum(self, pixels: Tensor) -> Tensor:
         """Log amplitude in each band of frequencies, relative to the lowest band."""
         grey = pixels.mean(1)
-        spectrum = torch.fft.rfft2(grey - grey.mean((1, 2), keepdim=True), norm="ortho")
-        power = (spectrum.real.square() + spectrum.imag.square()).flatten(1)
+        power = cosine_transform(grey - grey.mean((1, 2), keepdim=True)).square().flatten(1)
         bands = self.bands.to(pixels.device)
         logs = (power @ bands.T / (bands.sum(1) + TINY) + _ROUNDING_NOISE**2).log() / 2
         return logs - logs[:, :1]
@@ -96,8 +96,8 @@ class Level(Transform):
 
 def _band_weights(height: int, width: int) -> Tensor:
     """Bands x frequencies: overlapping triangles that sum to one at every frequency."""
-    radius = torch.hypot(torch.fft.fftfreq(height)[:, None], torch.fft.rfftfreq(width))
-    place = (radius.flatten() * 2 * (_BANDS - 1)).clamp_max(_BANDS - 1)
+    radius = torch.hypot(torch.arange(height)[:, None] / height, torch.arange(width) / width)
+    place = (radius.flatten() * (_BANDS - 1)).clamp_max(_BANDS - 1)
     return (1 - (place - torch.arange(_BANDS)[:, None]).abs()).clamp_min(0)
 
 

@@ -1,9 +1,11 @@
 """A batch of images, with the quantities that several cues read from it."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
+import numpy as np
 import torch
+from scipy.fft import dct
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -22,6 +24,17 @@ def smooth(maps: Tensor) -> Tensor:
     padded = F.pad(maps, (1, 1, 1, 1), mode="replicate")
     rows = (padded[..., :-2, :] + padded[..., 2:, :]).add_(padded[..., 1:-1, :], alpha=2)
     return (rows[..., :-2] + rows[..., 2:]).add_(rows[..., 1:-1], alpha=2).div_(16)
+
+
+def cosine_transform(maps: Tensor, inverse: bool = False) -> Tensor:
+    """The orthonormal 2-D DCT. Fourier's would read the step from ground to sky as fine detail."""
+    rows, columns = (_cosines(length).to(maps.device) for length in maps.shape[-2:])
+    return rows.T @ maps @ columns if inverse else rows @ maps @ columns.T
+
+
+@lru_cache(maxsize=8)
+def _cosines(length: int) -> Tensor:
+    return torch.from_numpy(dct(np.eye(length, dtype=np.float32), axis=0, norm="ortho"))
 
 
 def dilate(mask: Tensor, radius: int) -> Tensor:
