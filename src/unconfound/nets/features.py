@@ -21,14 +21,14 @@ from unconfound.errors import UnconfoundError
 from unconfound.files import writing
 from unconfound.nets.backbones import Pretrained
 from unconfound.nets.hub import first_line
-from unconfound.nets.quantised import INT8_VERSION, Int8Backbone, is_mostly_matrix_products
+from unconfound.nets.quantised import INT8_VERSION, Int8Backbone, is_transformer
 
 Precision = Literal["float32", "int8"]
 T = TypeVar("T")
 R = TypeVar("R")
 
 PREPROCESSING_VERSION = 1  # Raise it whenever decoding or resizing gives other pixels.
-MIN_IMAGES_FOR_INT8 = 1000  # Fewer do not repay the conversion.
+MIN_IMAGES_FOR_INT8 = 500  # Fewer do not repay the conversion.
 MIN_MEAN_COSINE = 0.98
 _PROBE_IMAGES = 16
 _CPU_BATCH = 8
@@ -75,7 +75,7 @@ class FeatureExtractor:
         """int8 where it saves time, and where it matches float32 on a sample of `images`."""
         if self.device.type != "cpu" or len(images) < MIN_IMAGES_FOR_INT8:
             return "float32"
-        if not is_mostly_matrix_products(self.backbone):
+        if not is_transformer(self.backbone):
             return "float32"
         sample = images.subset(np.linspace(0, len(images) - 1, _PROBE_IMAGES, dtype=int))
         exact, fast = (torch.from_numpy(self(sample, p)) for p in ("float32", "int8"))
@@ -141,7 +141,7 @@ class FeatureExtractor:
     def _memory_format(self) -> torch.memory_format:
         """Convolutions are faster channels-last, but a user's module may `view` its input."""
         is_custom = self.backbone.architecture["source"] == "custom"
-        if is_custom or is_mostly_matrix_products(self.backbone):
+        if is_custom or is_transformer(self.backbone):
             return torch.contiguous_format
         return torch.channels_last
 
