@@ -105,6 +105,13 @@ def test_a_transformers_saliency_layer_feeds_its_last_block(folders):
     assert torch.equal(backbone.as_grid(tokens)[0, 0], torch.arange(1.0, 145).view(12, 12))
 
 
+def test_a_dead_feature_does_not_hide_the_saliency_layer():
+    module = nn.Sequential(nn.Conv2d(3, 8, 8, 8), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.ReLU())
+    module[0].bias.data = torch.tensor([-100.0] + [100.0] * 7)
+    backbone = wrap_module(module, SIZE)
+    assert backbone.saliency_layer() is backbone.network[0]
+
+
 def test_default_sizes_and_names(folders, monkeypatch):
     monkeypatch.chdir(folders)
     sizes = [load_backbone(name).size for name in ("dinov2", "resnet", "vit")]

@@ -40,7 +40,9 @@ def find_layout(network: nn.Module, example: Tensor) -> Layout:
             if not outputs:
                 return Layout()
             tensors = [output for _, output in outputs]
-            gradients = torch.autograd.grad(features[0, 0], tensors, allow_unused=True)
+            # Uneven weights, as one feature may be dead and the sum of normalised ones is constant.
+            score = features @ torch.linspace(1, 2, features.shape[1]).to(features)
+            gradients = torch.autograd.grad(score.sum(), tensors, allow_unused=True)
     finally:
         for hook in hooks:
             hook.remove()
