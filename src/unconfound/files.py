@@ -31,11 +31,11 @@ def writing(path: Path) -> Iterator[None]:
         raise UnconfoundError(message) from error
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
+def write_atomically(path: Path, content: bytes | str, shown_as: Path | None = None) -> None:
     """Replace `path` with `content` (text as UTF-8), or leave it as it was."""
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    with writing(path):
+    with writing(shown_as or path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
@@ -54,3 +54,16 @@ def check_writable(folder: Path) -> None:
         with tempfile.TemporaryFile(dir=nearest) as probe:
             probe.write(bytes(4096))
             probe.flush()
+
+
+def check_output_file(path: Path, overwrite: bool, own_start: bytes | None = None) -> None:
+    """Refuse to replace a file unasked, unless `own_start` shows it to be our earlier output."""
+    with writing(path):
+        if path.is_dir():
+            raise UnconfoundError(f"{path} is a folder. Name a file to write.")
+        if path.is_file() and path.stat().st_size and not overwrite:
+            with path.open("rb") as file:
+                is_ours = own_start is not None and file.read(len(own_start)) == own_start
+            if not is_ours:
+                raise UnconfoundError(f"{path} exists. Choose another name, or add --overwrite.")
+    check_writable(path.parent)

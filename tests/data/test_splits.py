@@ -12,8 +12,7 @@ from unconfound.data.splits import (
     class_names,
     encode,
     evaluation_part,
-    hold_out,
-    training_and_validation,
+    held_out_rows,
     typical_size,
 )
 from unconfound.errors import UnconfoundError
@@ -26,6 +25,11 @@ def numbered(labels, groups=None, splits=None):
 
 def rows(examples):
     return examples.inputs.ravel().tolist()
+
+
+def hold_out(examples, fraction, seed):
+    held = held_out_rows(examples, fraction, seed)
+    return examples.subset(np.flatnonzero(~held)), examples.subset(np.flatnonzero(held))
 
 
 def test_classes_are_in_natural_order_and_matched_by_name():
@@ -53,16 +57,6 @@ def test_hold_out_loses_no_row_and_no_class(pairs, fraction):
     training, held = hold_out(examples, fraction, seed=0)
     assert sorted(rows(training) + rows(held)) == rows(examples)
     assert set(training.labels) == set(examples.labels)
-
-
-def test_given_splits_are_honoured():
-    examples = numbered("aaaa", splits=["test", "train", "val", "train"])
-    assert [rows(part) for part in training_and_validation(examples, None, 0.5, 0)] == [[1, 3], [2]]
-    assert rows(training_and_validation(examples, numbered("a"), 0.5, 0)[1]) == [0]
-    training, held = training_and_validation(examples.subset([0, 1, 3]), None, 0.5, 0)
-    assert sorted(rows(training) + rows(held)) == [1, 3]
-    with pytest.raises(UnconfoundError, match="no training split"):
-        training_and_validation(examples.subset([0, 2]), None, 0.5, 0)
 
 
 @pytest.mark.parametrize(("present", "used"), [([0, 1, 2], [0]), ([1, 2], [2]), ([1], [1])])

@@ -33,10 +33,8 @@ def encode(labels: Sequence[str] | np.ndarray, classes: Sequence[str]) -> np.nda
     return np.array([numbers[str(label)] for label in labels], dtype=np.int64)
 
 
-def hold_out(examples: Examples, fraction: float, seed: int) -> tuple[Examples, Examples]:
-    """Training and validation parts, stratified by class and by group within each class."""
-    if not 0 <= fraction < 1:
-        raise UnconfoundError(f"Cannot hold out {fraction} of the data. Give from 0 to below 1.")
+def held_out_rows(examples: Examples, fraction: float, seed: int) -> np.ndarray:
+    """A mask of validation rows, stratified by class and by group within each class."""
     shuffled = np.random.default_rng(seed).permutation(len(examples))
     held = np.zeros(len(examples), dtype=bool)
     for rows in _by_value(shuffled, examples.labels):
@@ -44,30 +42,7 @@ def hold_out(examples: Examples, fraction: float, seed: int) -> tuple[Examples, 
         if examples.groups is not None:
             rows = _interleaved(_by_value(rows, examples.groups))
         held[rows[:count]] = True
-    return examples.subset(np.flatnonzero(~held)), examples.subset(np.flatnonzero(held))
-
-
-def training_and_validation(
-    examples: Examples, val: Examples | None, fraction: float, seed: int
-) -> tuple[Examples, Examples]:
-    """Validate on `val`, or else the data's own val split, or else a held-out `fraction`."""
-    training = _part(examples, "train")
-    if training is None:
-        raise UnconfoundError(
-            "The data has no training split. Add one called train, or give the folder of the "
-            "split that you want to train on."
-        )
-    if val is not None:
-        validation = _part(val, "val")
-        if validation is None:
-            raise UnconfoundError(
-                "The validation data has splits, but none called val. "
-                "Give the folder or list of the images that you want to validate on."
-            )
-        return training, validation
-    if examples.splits is not None and (validation := _part(examples, "val")):
-        return training, validation
-    return hold_out(training, fraction, seed)
+    return held
 
 
 def evaluation_part(examples: Examples) -> Examples:
@@ -75,7 +50,7 @@ def evaluation_part(examples: Examples) -> Examples:
     if examples.splits is None:
         return examples
     for split in ("test", "val"):
-        if part := _part(examples, split):
+        if part := split_part(examples, split):
             note(f"Evaluating on the {split} split: {len(part)} of {len(examples)} images.")
             return part
     note(f"There is no test or val split: evaluating on all {len(examples)} images.")
@@ -96,7 +71,7 @@ def typical_size(images: Images) -> Size:
     return int(height), int(width)
 
 
-def _part(examples: Examples, split: str) -> Examples | None:
+def split_part(examples: Examples, split: str) -> Examples | None:
     """The rows of one split, or None if it has none. Data without splits serves as any."""
     if examples.splits is None:
         return examples

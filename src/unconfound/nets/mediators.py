@@ -10,12 +10,14 @@ from unconfound.nets.small import ConvEncoder, Shape
 class Mediator(nn.Module):
     """z = sample(encode(x), noise). The noise is an argument, so a model can save its draws."""
 
+    encoder: Encoder
     width: int
     noise_shape: Shape
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
-        self.encoder = encoder
+        # The method owns the encoder. Registering it here too would save its weights twice.
+        object.__setattr__(self, "encoder", encoder)
         self.width = encoder.width
         self.noise_shape = (encoder.width,)
 
@@ -63,7 +65,9 @@ class GaussianMediator(Mediator):
 class VaeMediator(Mediator):
     """z is a VAE's latent vector. The label's gradient never reaches the VAE."""
 
-    def __init__(self, encoder: Encoder, z_dim: int, decoder: nn.Module, x_deviation: float) -> None:
+    def __init__(
+        self, encoder: Encoder, z_dim: int, decoder: nn.Module, x_deviation: float
+    ) -> None:
         super().__init__(encoder)
         self.posterior: nn.Module = nn.Linear(encoder.width, 2 * z_dim)
         self.decoder = decoder

@@ -1,8 +1,8 @@
 """CSG's Gaussian prior over z = (s, v), held as a Cholesky factor (Liu et al., D.2).
 
-        | L_ss   0   |
-    L = |            |,    Sigma = L L^T,    p(v | s) = N(mu_v + M_vs L_ss^-1 (s - mu_s), L_vv L_vv^T)
-        | M_vs  L_vv |
+    | L_ss   0   |
+L = |            |,    Sigma = L L^T,    p(v | s) = N(mu_v + M_vs L_ss^-1 (s - mu_s), L_vv L_vv^T)
+    | M_vs  L_vv |
 """
 
 import math

@@ -1,0 +1,3 @@
+from unconfound.cli import main
+
+main()

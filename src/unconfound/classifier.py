@@ -1,0 +1,201 @@
+"""The scikit-learn estimator that users hold."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from torch import nn
+
+from unconfound import saving
+from unconfound.console import verbosity
+from unconfound.data.checking import readable, without_bad
+from unconfound.data.examples import Examples
+from unconfound.data.images import Images, Inputs
+from unconfound.data.names import composed
+from unconfound.data.reading import read_labelled, read_unlabelled
+from unconfound.data.splits import encode, evaluation_part
+from unconfound.errors import UnconfoundError
+from unconfound.fit import Fitted, fit_model, make_options, read_data
+from unconfound.model import Model
+from unconfound.model.storage import load_model
+from unconfound.training.devices import choose_device
+
+
+class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):
+    """An image classifier that stays right when the background, colour or style changes.
+
+    `X` is a folder of class folders or a CSV list (with no `y`), a list of paths or PIL images,
+    an image array, a torch `Dataset`, or an (n, d) array of embeddings.
+
+    Parameters
+    ----------
+    method : `auto`, or a name from `unconfound methods`.
+    backbone : `auto`, `mlp`, `cnn`, a timm or Hugging Face name or folder, or an `nn.Module`.
+    finetune : Train the pretrained backbone too, instead of freezing it.
+    ignore : Cues to train the model out of, such as `"colour,position"`.
+    keep : Cues that are real signal, which `auto` must leave alone.
+    epochs : Passes over the data. By default, as many as its size calls for.
+    seed : The same seed and data give the same model.
+    settings : What `--set` takes, such as `{"lr": 1e-3}`.
+    device : `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+    skip_bad : Train without unreadable images, instead of refusing them.
+    verbose : Show progress on standard error.
+
+    Attributes
+    ----------
+    classes_ : The labels, in the order of `predict_proba`'s columns.
+    record_ : How the model was trained and chosen, as in model.json.
+    """
+
+    def __init__(
+        self,
+        method: str = "auto",
+        *,
+        backbone: str | Path | nn.Module = "auto",
+        finetune: bool = False,
+        ignore: str | Iterable[str] = (),
+        keep: str | Iterable[str] = (),
+        epochs: int | None = None,
+        seed: int = 0,
+        settings: Mapping[str, Any] | None = None,
+        device: str = "auto",
+        skip_bad: bool = False,
+        verbose: bool = False,
+    ) -> None:
+        self.method = method
+        self.backbone = backbone
+        self.finetune = finetune
+        self.ignore = ignore
+        self.keep = keep
+        self.epochs = epochs
+        self.seed = seed
+        self.settings = settings
+        self.device = device
+        self.skip_bad = skip_bad
+        self.verbose = verbose
+
+    def fit(
+        self, X: Any, y: Any = None, *, target: Any = None, groups: Any = None, val: Any = None
+    ) -> Self:
+        """`target` is unlabelled. `val` carries its own labels, or is a pair (X, y)."""
+        parameters = self.get_params(deep=False)
+        del parameters["skip_bad"], parameters["verbose"]
+        options = make_options(**parameters)
+        labels = None if y is None else _label_array(y)
+        with verbosity(self.verbose):
+            data = read_data(
+                X, labels, options, self.skip_bad, groups=groups, val=val, target=target
+            )
+            fitted = fit_model(data, options)
+        if labels is not None:
+            original = {composed(str(label)): label for label in np.unique(labels).tolist()}
+            values = [original[name] for name in data.classes]
+            if all(isinstance(value, int | float) for value in values):
+                fitted.model.record["label_values"] = values
+        self._adopt(fitted.model, fitted)
+        if not data.has_images and hasattr(X, "columns"):
+            validate_data(self, X, skip_check_array=True)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        with verbosity(self.verbose):
+            inputs = self._read(X)
+            return self._model.probabilities(inputs)[:, self._columns].astype(np.float64)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The semantic representation: s for CSG, z for front-door, else the last hidden layer."""
+        with verbosity(self.verbose):
+            inputs = self._read(X)
+            return self._model.representations(inputs)
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_parameters: Any) -> np.ndarray:
+        return self.fit(X, y, **fit_parameters).transform(X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy. Without `y`, the labels are those that `X` carries."""
+        if y is not None:
+            return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+        check_is_fitted(self)
+        examples = without_bad(evaluation_part(read_labelled(X)), self.skip_bad)
+        truth = encode(examples.labels, self._model.classes)
+        predicted = self._columns[self.predict_proba(examples).argmax(1)]
+        return float(accuracy_score(truth, predicted, sample_weight=sample_weight))
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the model folder that the command line reads."""
+        check_is_fitted(self)
+        with verbosity(self.verbose):
+            saving.save(self._model, self._fitted, Path(path).expanduser(), overwrite)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        backbone: str | nn.Module | None = None,
+        device: str = "auto",
+    ) -> Self:
+        """`backbone` is your own module if the model used one, or where its backbone now lies."""
+        model = load_model(Path(path).expanduser(), choose_device(device), backbone)
+        request = model.record.get("request", {})
+        spec = model.frontend.preprocessing
+        classifier = cls(
+            request.get("method", model.method.name),
+            backbone=backbone or spec.backbone or "auto",
+            finetune=spec.kind == "finetune",
+            ignore=tuple(request.get("ignore", ())),
+            keep=tuple(request.get("keep", ())),
+            seed=request.get("seed", 0),
+            settings=request.get("settings") or None,
+            device=device,
+        )
+        classifier._adopt(model, None)
+        return classifier
+
+    def _adopt(self, model: Model, fitted: Fitted | None) -> None:
+        self._model, self._fitted = model, fitted
+        self.record_ = model.record
+        labels = np.array(model.record.get("label_values", model.classes))
+        # scikit-learn's metrics take the columns to be in sorted order.
+        self._columns = labels.argsort()
+        self.classes_ = labels[self._columns]
+        for stale in ("n_features_in_", "feature_names_in_"):
+            vars(self).pop(stale, None)
+        if model.frontend.preprocessing.kind == "embeddings":
+            self.n_features_in_ = model.frontend.preprocessing.width
+
+    def _read(self, X: Any) -> Inputs:
+        check_is_fitted(self)
+        inputs = read_unlabelled(X)
+        if hasattr(self, "feature_names_in_") and not isinstance(X, Examples | Images):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return readable(inputs, skip_bad=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves the training data behind."""
+        state = dict(super().__getstate__())
+        return state | {"_fitted": None} if "_fitted" in state else state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+def _label_array(y: Any) -> np.ndarray:
+    labels = column_or_1d(y, warn=True)
+    kind = type_of_target(labels, input_name="y", raise_unknown=True)
+    if kind not in ("binary", "multiclass"):
+        raise UnconfoundError(f"Unknown label type: {kind}. Give one class name or number each.")
+    return labels

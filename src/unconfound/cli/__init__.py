@@ -1,0 +1,50 @@
+"""The command line. Each command calls one public function, imported late to keep help quick."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import CycloptsError
+
+from unconfound.cli.app import app
+from unconfound.console import printable, verbosity
+from unconfound.errors import UnconfoundError
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    sys.exit(run(sys.argv[1:] if arguments is None else arguments))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # A file's name need not fit the terminal's encoding.
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        command, bound, _ = app.parse_args(list(arguments), exit_on_error=False, print_error=False)
+        with verbosity(True):
+            status = command(*bound.args, **bound.kwargs)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        return _fail(f"{str(error).strip()} See 'unconfound --help'.", BAD_INPUT)
+    except UnconfoundError as error:
+        return _fail(str(error), BAD_INPUT)
+    except KeyboardInterrupt:
+        hint = " Add --resume to the same command to go on." if "fit" in arguments[:1] else ""
+        return _fail(f"Interrupted.{hint}", INTERRUPTED)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{place}{error.strerror or error}. Check the path and the disk.", BAD_INPUT)
+    return status or 0
+
+
+def _fail(message: str, status: int) -> int:
+    print("error:", printable(message, keep="\n"), file=sys.stderr)
+    return status

@@ -1,0 +1,38 @@
+"""Flags that several commands share, and how their text is read."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from unconfound.errors import UnconfoundError
+
+Json = Annotated[bool, Parameter(help="Print JSON.")]
+Overwrite = Annotated[bool, Parameter(help="Replace what is already at --out.")]
+SkipBad = Annotated[bool, Parameter(help="Go on without images that cannot be read.")]
+Device = Annotated[str, Parameter(help="auto, cpu, cuda, cuda:N or mps.")]
+MovedBackbone = Annotated[
+    str | None, Parameter(help="Where the model's frozen backbone lies, if it has moved.")
+]
+Settings = Annotated[
+    tuple[str, ...],
+    Parameter(name="--set", help="KEY=VALUE; repeatable. See 'unconfound methods NAME'."),
+]
+Plugins = Annotated[
+    tuple[Path, ...], Parameter(help="A Python file that adds methods, cues or benchmarks.")
+]
+
+
+def comma_list(values: Iterable[str]) -> list[str]:
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def parse_settings(pairs: Iterable[str]) -> dict[str, str]:
+    settings = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals or not key.strip():
+            raise UnconfoundError(f"--set takes KEY=VALUE, such as lr=0.001, not '{pair}'.")
+        settings[key.strip().replace("-", "_")] = value
+    return settings

@@ -1,0 +1,80 @@
+"""`unconfound fit`"""
+
+import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from unconfound import saving
+from unconfound._version import __version__
+from unconfound.commands.opening import PathLike
+from unconfound.console import is_verbose, note, verbosity
+from unconfound.distributed import joined, rank, world_size
+from unconfound.fit import fit_model, make_options, read_data
+from unconfound.fitting.resuming import Job, check_same_job, checkpoint_folder, checkpoints
+from unconfound.model.folder import WEIGHTS, check_destination
+from unconfound.model.storage import load_model
+from unconfound.training.devices import choose_device
+
+
+def fit(
+    data: Any,
+    out: PathLike,
+    *,
+    method: str = "auto",
+    backbone: str = "auto",
+    finetune: bool = False,
+    val: Any = None,
+    target: Any = None,
+    ignore: str | Iterable[str] = (),
+    keep: str | Iterable[str] = (),
+    epochs: int | None = None,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    skip_bad: bool = False,
+    overwrite: bool = False,
+    resume: bool = False,
+) -> dict[str, Any]:
+    """Train with checkpoints, save the model to `out`, and return its record."""
+    out = Path(out).expanduser()
+    options = make_options(
+        method=method,
+        backbone=backbone,
+        finetune=finetune,
+        ignore=ignore,
+        keep=keep,
+        epochs=epochs,
+        seed=seed,
+        settings=settings,
+        device=device,
+    )
+    # An interruption can come after the model is written, and then it is already there.
+    may_be_finished = resume and not overwrite and (out / WEIGHTS).exists()
+    check_destination(out, overwrite or may_be_finished)
+    with ExitStack() as until_saved:
+        with joined(choose_device(device)), verbosity(is_verbose() and rank() == 0):
+            fit_data = read_data(data, None, options, skip_bad, val=val, target=target)
+            job = options.to_json() | {
+                "data": fit_data.fingerprint(),
+                "processes": world_size(),
+                "version": __version__,
+            }
+            if may_be_finished:
+                return _finished_record(out, job)
+            folder = until_saved.enter_context(checkpoints(out, job, resume))
+            fitted = fit_model(fit_data, options, folder)
+            is_first_process = rank() == 0
+        fitted.model.record["job"] = job
+        if is_first_process:
+            saving.save(fitted.model, fitted, out, overwrite)
+    return fitted.model.record
+
+
+def _finished_record(out: Path, job: Job) -> dict[str, Any]:
+    record = load_model(out).record
+    check_same_job(record.get("job", {}), job, out)
+    shutil.rmtree(checkpoint_folder(out), ignore_errors=True)
+    note(f"The fit in {out} had already finished.")
+    return record

@@ -1,0 +1,22 @@
+"""Temperature scaling (Guo et al., 2017)."""
+
+import math
+
+from scipy.optimize import minimize_scalar
+from torch import Tensor
+from torch.nn import functional
+
+_RANGE = (0.1, 20.0)
+
+
+def fit_temperature(logits: Tensor, label: Tensor) -> float:
+    """The divisor of the logits that makes the labels most likely."""
+    # As in Platt's method: n right answers out of n do not show that the model is never wrong.
+    smoothing = 1 / (len(label) + 2)
+
+    def loss(log_temperature: float) -> float:
+        scaled = logits.double() / math.exp(log_temperature)
+        return float(functional.cross_entropy(scaled, label, label_smoothing=smoothing))
+
+    bounds = tuple(map(math.log, _RANGE))
+    return math.exp(minimize_scalar(loss, bounds=bounds, method="bounded").x)

@@ -1,0 +1,179 @@
+"""Reading and checking everything that a fit will use, before any of it is trained on."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unconfound.console import warn
+from unconfound.data.checking import readable, without_bad
+from unconfound.data.examples import Examples
+from unconfound.data.images import Images, Inputs
+from unconfound.data.names import NO_GROUP, some_of
+from unconfound.data.reading import read_labelled, read_unlabelled
+from unconfound.data.sources import join
+from unconfound.data.splits import class_names, encode, held_out_rows, split_part
+from unconfound.errors import UnconfoundError
+
+MOST_HELD_OUT = 5000  # More would add little to the estimate, and take images from training.
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Rows of the labelled examples."""
+
+    name: str
+    train: Tensor
+    val: Tensor
+
+
+@dataclass(frozen=True)
+class FitData:
+    examples: Examples  # the training and the validation rows
+    classes: list[str]
+    fold: Fold
+    validation_was_given: bool
+    target: Inputs | None
+
+    @cached_property
+    def label(self) -> Tensor:
+        return torch.from_numpy(encode(self.examples.labels, self.classes))
+
+    @property
+    def images(self) -> Images:
+        if not isinstance(self.examples.inputs, Images):
+            raise UnconfoundError(
+                "Cues are measured on pixels, so ignore, keep and adjust need images, "
+                "not embeddings. Leave them out, or give the images."
+            )
+        return self.examples.inputs
+
+    @property
+    def has_images(self) -> bool:
+        return isinstance(self.examples.inputs, Images)
+
+    def cells(self, rows: Tensor) -> Tensor | None:
+        """Each row's class x group cell, numbered among those that occur in `rows`."""
+        if self.examples.groups is None:
+            return None
+        _, groups = np.unique(self.examples.groups[rows.numpy()], return_inverse=True)
+        pairs = torch.from_numpy(groups) * len(self.classes) + self.label[rows]
+        return pairs.unique(return_inverse=True)[1]
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(repr((self.classes, self.fold.val.tolist())).encode())
+        for names in (self.examples.labels, self.examples.groups):
+            digest.update(repr(None if names is None else names.tolist()).encode())
+        for inputs in (self.examples.inputs, self.target):
+            digest.update(b"next")
+            if isinstance(inputs, Images):
+                for index in range(len(inputs)):
+                    digest.update(inputs.digest(index).encode())
+            elif inputs is not None:
+                digest.update(inputs.tobytes())
+        return digest.hexdigest()
+
+
+def read_fit_data(
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    val: Any = None,
+    target: Any = None,
+    val_fraction: float,
+    seed: int,
+    skip_bad: bool,
+) -> FitData:
+    """`val` is anything that carries its own labels, or a pair (X, y)."""
+    everything = read_labelled(X, y, groups)
+    training = split_part(everything, "train")
+    if training is None:
+        raise UnconfoundError(
+            "The data has no training split. Add one called train, or give the folder of the "
+            "split that you want to train on."
+        )
+    validation = _read_validation(everything, val)
+    unlabelled = None if target is None else read_unlabelled(target)
+    for name, inputs in (("validation", validation and validation.inputs), ("target", unlabelled)):
+        _check_same_kind(training.inputs, inputs, name)
+    training, validation, unlabelled = _readable(training, validation, unlabelled, skip_bad)
+
+    classes = class_names(training.labels)
+    _check_classes(training, classes)
+    if validation is None:
+        fraction = min(val_fraction, MOST_HELD_OUT / len(training))
+        examples, is_val = training, held_out_rows(training, fraction, seed)
+    else:
+        encode(validation.labels, classes)
+        examples = _joined(training, validation)
+        is_val = np.arange(len(examples)) >= len(training)
+    examples = replace(examples, splits=np.where(is_val, "val", "train"))
+    train_rows, val_rows = (torch.from_numpy(np.flatnonzero(mask)) for mask in (~is_val, is_val))
+    fold = Fold("main", train_rows, val_rows)
+    return FitData(examples, classes, fold, validation is not None, unlabelled)
+
+
+def _read_validation(everything: Examples, val: Any) -> Examples | None:
+    if val is None:
+        return None if everything.splits is None else split_part(everything, "val")
+    given = read_labelled(*val) if isinstance(val, tuple) else read_labelled(val)
+    validation = split_part(given, "val")
+    if validation is None:
+        raise UnconfoundError(
+            "The validation data has splits, but none called val. "
+            "Give the folder or list of the images that you want to validate on."
+        )
+    return validation
+
+
+def _check_same_kind(training: Inputs, other: Any, name: str) -> None:
+    def kind(inputs: Inputs) -> str:
+        return "images" if isinstance(inputs, Images) else f"embeddings of length {inputs.shape[1]}"
+
+    if other is not None and kind(other) != kind(training):
+        raise UnconfoundError(
+            f"The training data is {kind(training)}, but the {name} data is {kind(other)}. "
+            "Give both in the same form."
+        )
+
+
+def _readable(
+    training: Examples, validation: Examples | None, target: Inputs | None, skip_bad: bool
+) -> tuple[Examples, Examples | None, Inputs | None]:
+    if skip_bad:
+        return (
+            without_bad(training, skip_bad),
+            None if validation is None else without_bad(validation, skip_bad),
+            None if target is None else readable(target, skip_bad),
+        )
+    # One check of all three, so that one error names every bad file.
+    parts = (training.inputs, None if validation is None else validation.inputs, target)
+    if isinstance(training.inputs, Images):
+        readable(join([part for part in parts if part is not None]), skip_bad)
+    return training, validation, target
+
+
+def _check_classes(training: Examples, classes: list[str]) -> None:
+    if len(classes) < 2:
+        raise UnconfoundError(
+            f"The training data has only one class, '{classes[0]}', and a classifier needs two. "
+            "Give the folder that holds the class folders, or add another class."
+        )
+    names, counts = np.unique(training.labels, return_counts=True)
+    if lonely := [f"'{name}'" for name in names[counts == 1]]:
+        warn(f"These classes have one example, so they cannot be validated: {some_of(lonely)}.")
+
+
+def _joined(training: Examples, validation: Examples) -> Examples:
+    groups = None
+    if training.groups is not None:
+        unknown = np.full(len(validation), NO_GROUP)
+        known = validation.groups
+        groups = np.concatenate([training.groups, unknown if known is None else known])
+    labels = np.concatenate([training.labels, validation.labels])
+    return Examples(join([training.inputs, validation.inputs]), labels, groups)

@@ -1,0 +1,63 @@
+"""The folder of checkpoints that lets an interrupted fit go on."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from unconfound.console import note
+from unconfound.distributed import from_first_process, rank
+from unconfound.errors import UnconfoundError
+from unconfound.files import write_atomically
+
+_JOB = "job.json"
+
+Job = dict[str, Any]  # what decides a fit's result, by the name that an error calls it
+
+
+def checkpoint_folder(out: Path) -> Path:
+    """Beside a model folder that does not exist yet, so that it appears only when it is whole."""
+    beside = out.absolute().parent / f".{out.absolute().name}.checkpoints"
+    return beside if beside.exists() or not out.exists() else out / ".checkpoints"
+
+
+@contextmanager
+def checkpoints(out: Path, job: Job, resume: bool) -> Iterator[Path]:
+    """Yield the folder for this job's checkpoints. It is removed once the block has succeeded."""
+    folder, is_first = checkpoint_folder(out), rank() == 0
+    earlier = from_first_process(_read_job(folder) if is_first else None)
+    if resume and earlier is not None:
+        check_same_job(earlier, job, out)
+    elif is_first:
+        if resume:
+            note(f"There is no interrupted fit in {out}, so this one starts from the beginning.")
+        shutil.rmtree(folder, ignore_errors=True)
+        write_atomically(folder / _JOB, json.dumps(job))
+    from_first_process(None)  # The others wait here until stale checkpoints are gone.
+    try:
+        yield folder
+    except UnconfoundError:
+        if is_first and not any(folder.glob("*.safetensors")):
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    if is_first:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def check_same_job(earlier: Job, job: Job, out: Path) -> None:
+    job = json.loads(json.dumps(job))
+    if changed := [name for name in job if earlier.get(name) != job[name]]:
+        raise UnconfoundError(
+            f"Cannot resume the fit in {out}, because these differ: {', '.join(changed)}. "
+            "Run it as it was, or leave out --resume to start again."
+        )
+
+
+def _read_job(folder: Path) -> Job | None:
+    try:
+        job = json.loads((folder / _JOB).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return job if isinstance(job, dict) else None

@@ -1,0 +1,150 @@
+"""The way from a user's inputs to the x that a method sees, and the encoder that takes it."""
+
+import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unconfound.data.images import Images, Inputs, Size
+from unconfound.errors import UnconfoundError
+from unconfound.methods.base import Task
+from unconfound.nets.backbones import Pretrained, build_backbone, load_backbone, wrap_module
+from unconfound.nets.encoder import Activation, Encoder, Standardiser
+from unconfound.nets.features import FeatureExtractor, Precision
+from unconfound.nets.small import SMALL_ENCODERS, Shape
+from unconfound.settings import Regime
+from unconfound.training.feeds import (
+    THUMBNAIL_SIZE,
+    Feed,
+    PixelFeed,
+    PixelStore,
+    VectorFeed,
+    to_x,
+)
+
+Kind = Literal["embeddings", "frozen", "pixels", "finetune"]
+REGIME_OF: dict[Kind, Regime] = {
+    "embeddings": "features",
+    "frozen": "features",
+    "pixels": "pixels",
+    "finetune": "finetune",
+}
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Images are resized whole to `size`, as RGB from 0 to 1. Saved in model.json."""
+
+    kind: Kind
+    backbone: str | None = None
+    size: Size | None = None
+    width: int | None = None  # of embeddings or frozen features
+    grey: bool = False  # average the channels, because every training image was grey
+    widths: tuple[int, ...] = ()  # of a small encoder's layers
+    activation: Activation = "relu"
+    fingerprint: str | None = None  # of a frozen backbone, whose weights are not saved
+    architecture: dict[str, Any] | None = None  # of a pretrained backbone
+
+    @property
+    def regime(self) -> Regime:
+        return REGIME_OF[self.kind]
+
+    @property
+    def image_size(self) -> Size:
+        if self.size is None:
+            raise UnconfoundError(
+                f"This model was trained on embeddings of length {self.width}, so it cannot "
+                "read images. Give it an (n, d) array in Python."
+            )
+        return self.size
+
+    @property
+    def x_shape(self) -> Shape:
+        if self.width is not None:
+            return (self.width,)
+        return (1 if self.grey else 3, *self.image_size)
+
+    def task(self, n_classes: int, n_groups: int = 0) -> Task:
+        context_shape = (3, *THUMBNAIL_SIZE) if self.kind == "frozen" else self.x_shape
+        return Task(n_classes, self.x_shape, context_shape, self.regime, self.activation, n_groups)
+
+
+class Frontend:
+    def __init__(
+        self,
+        preprocessing: Preprocessing,
+        device: torch.device,
+        backbone: Pretrained | nn.Module | str | None = None,
+    ) -> None:
+        """`backbone` stands in for the one that `preprocessing` names."""
+        self.preprocessing, self.device, self._given = preprocessing, device, backbone
+
+    @cached_property
+    def backbone(self) -> Pretrained:
+        """The pretrained network, loaded when it is first needed."""
+        wanted, given = self.preprocessing, self._given
+        if isinstance(given, Pretrained):
+            return given
+        is_custom = wanted.architecture == {"source": "custom"}
+        if isinstance(given, nn.Module):
+            backbone = wrap_module(given, wanted.image_size)
+        elif wanted.kind == "finetune" or is_custom:
+            backbone = build_backbone(wanted.architecture or {}, wanted.image_size)
+        else:
+            backbone = load_backbone(str(given or wanted.backbone), wanted.image_size)
+        if wanted.kind == "frozen" and backbone.fingerprint != wanted.fingerprint:
+            raise UnconfoundError(
+                f"The weights of {backbone.name} are not those that this model was trained on. "
+                "Name a copy of the original with --backbone, or fit the model again."
+            )
+        return backbone
+
+    @cached_property
+    def extractor(self) -> FeatureExtractor:
+        return FeatureExtractor(self.backbone, self.device)
+
+    def new_encoder(self) -> Encoder:
+        spec = self.preprocessing
+        if spec.regime == "features":
+            return Standardiser(spec.x_shape[0])
+        if spec.kind == "finetune":
+            return copy.deepcopy(self.backbone)
+        return SMALL_ENCODERS[str(spec.backbone)](spec.x_shape, spec.widths, spec.activation)
+
+    def feed(self, inputs: Inputs, precision: Precision = "float32", keep: bool = False) -> Feed:
+        """`keep` holds decoded pixels in memory, for inputs that will be read many times."""
+        spec = self.preprocessing
+        if not isinstance(inputs, Images):
+            return VectorFeed(self._checked_embeddings(inputs), self.device)
+        if spec.kind == "frozen":
+            thumbnails = PixelStore(inputs, THUMBNAIL_SIZE, keep)
+            return VectorFeed(self.extractor(inputs, precision), self.device, thumbnails)
+        return PixelFeed(PixelStore(inputs, spec.image_size, keep), spec.grey, self.device)
+
+    def x_from_pixels(self, pixels: Tensor) -> Tensor:
+        """The differentiable way from N x 3 x H x W pixels to x."""
+        if self.preprocessing.kind == "frozen":
+            return self.extractor.backbone(pixels)
+        return to_x(pixels, self.preprocessing.grey)
+
+    def _checked_embeddings(self, vectors: np.ndarray) -> np.ndarray:
+        spec = self.preprocessing
+        if spec.kind != "embeddings":
+            raise UnconfoundError(
+                f"This model takes images, not an array of shape {vectors.shape}. "
+                "Give it paths, PIL images or an N x H x W x 3 array."
+            )
+        if vectors.shape[1] != spec.width:
+            raise UnconfoundError(
+                f"X has {vectors.shape[1]} features, but Classifier is expecting {spec.width} "
+                "features as input. Use the same embedding as in training."
+            )
+        return vectors
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The extractor holds a database and a runtime session, which cannot be copied."""
+        return {name: value for name, value in vars(self).items() if name != "extractor"}

@@ -1,0 +1,56 @@
+"""A trained model, as it is held in memory."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unconfound.console import progress
+from unconfound.data.images import Inputs, take
+from unconfound.methods.base import Method
+from unconfound.model.frontend import Frontend
+
+_INPUTS_AT_ONCE = 8192
+
+
+@dataclass
+class Model:
+    classes: list[str]
+    frontend: Frontend
+    method: Method
+    temperature: float = 1.0  # divides the logits, to calibrate the probabilities
+    record: dict[str, Any] = field(default_factory=dict)  # how it was trained, as plain JSON
+    baseline: Method | None = None  # ERM on the same data, where explanations compare with it
+    gallery: dict[str, Tensor] = field(default_factory=dict)  # some training images, for explain
+
+    def logits(self, x: Tensor) -> Tensor:
+        return self.method(x).float() / self.temperature
+
+    def probabilities(self, inputs: Inputs) -> np.ndarray:
+        """N x classes."""
+        return np.concatenate(list(self.probabilities_in_pieces(inputs)))
+
+    def probabilities_in_pieces(self, inputs: Inputs) -> Iterator[np.ndarray]:
+        """The same, a few rows at a time, so that memory does not grow with N."""
+        return self.apply(lambda x: self.logits(x).softmax(1), inputs)
+
+    def representations(self, inputs: Inputs) -> np.ndarray:
+        return np.concatenate(list(self.apply(self.method.represent, inputs)))
+
+    def apply(self, function: Callable[[Tensor], Tensor], inputs: Inputs) -> Iterator[np.ndarray]:
+        """`function` of each chunk of x."""
+        for start in range(0, len(inputs), _INPUTS_AT_ONCE):
+            rows = np.arange(start, min(start + _INPUTS_AT_ONCE, len(inputs)))
+            feed = self.frontend.feed(take(inputs, rows))
+            with (
+                torch.no_grad(),
+                progress(f"Predicting {rows[-1] + 1}/{len(inputs)}", len(rows)) as advance,
+            ):
+                pieces = []
+                for x in feed.chunks():
+                    pieces.append(function(x).float().cpu().numpy())
+                    advance(len(x))
+            yield np.concatenate(pieces)

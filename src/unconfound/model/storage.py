@@ -1,0 +1,167 @@
+"""The saved format: model.json beside model.safetensors. Loading runs no code from either."""
+
+import dataclasses
+import json
+import math
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import nn
+
+from unconfound._version import __version__
+from unconfound.errors import UnconfoundError
+from unconfound.methods.base import Method, Task, method_class, method_names
+from unconfound.model.folder import (
+    DESCRIPTION,
+    REPORT,
+    WEIGHTS,
+    checksum,
+    read_folder,
+    write_folder,
+)
+from unconfound.model.frontend import REGIME_OF, Frontend, Preprocessing
+from unconfound.model.model import Model
+from unconfound.nets.backbones import MAX_SIDE
+from unconfound.settings import check_names, resolve
+from unconfound.training.devices import own_random_state
+from unconfound.training.state import Weights, part_of, tensors_to_bytes
+
+FORMAT = 1
+_MOST_LAYERS = 64
+_CPU = torch.device("cpu")
+
+
+def save_model(model: Model, folder: Path, overwrite: bool, report: str | None = None) -> None:
+    parts = {"method": model.method.state_dict(), "gallery": model.gallery}
+    if model.baseline is not None:
+        parts["baseline"] = model.baseline.state_dict()
+    weights = tensors_to_bytes(parts)
+    libraries = ("torch", "timm", "transformers", "pillow")
+    description = {
+        "format": FORMAT,
+        "versions": {"unconfound": __version__} | {n: metadata.version(n) for n in libraries},
+        "classes": model.classes,
+        "preprocessing": dataclasses.asdict(model.frontend.preprocessing),
+        "method": _describe_method(model.method),
+        "baseline": None if model.baseline is None else _describe_method(model.baseline),
+        "temperature": model.temperature,
+        "weights_sha256": checksum(weights),
+        "record": model.record,
+    }
+    files: dict[str, bytes | str] = {
+        WEIGHTS: weights,
+        DESCRIPTION: json.dumps(description, indent=1, ensure_ascii=False) + "\n",
+    }
+    write_folder(folder, files if report is None else files | {REPORT: report}, overwrite)
+
+
+def load_model(
+    folder: Path, device: torch.device = _CPU, backbone: nn.Module | str | None = None
+) -> Model:
+    text, weights = read_folder(folder)
+    try:
+        description = json.loads(text)
+        _check_format(folder, description["format"])
+        if checksum(weights) != description["weights_sha256"]:
+            raise ValueError(f"{WEIGHTS} does not match its checksum")
+        with own_random_state(_CPU):
+            return _build_model(description, safetensors.torch.load(weights), device, backbone)
+    except UnconfoundError:
+        raise
+    except Exception as error:  # A stranger's file can be wrong in any way.
+        cause = f"{DESCRIPTION} lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise UnconfoundError(
+            f"The model in {folder} is damaged: {cause.partition(chr(10))[0][:200].rstrip('.:')}. "
+            "Restore it from a copy, or fit it again."
+        ) from error
+
+
+def _check_format(folder: Path, number: object) -> None:
+    if type(number) is not int or number < 1:
+        raise ValueError("its format is not a positive whole number")
+    if number > FORMAT:
+        raise UnconfoundError(
+            f"The model in {folder} has format {number}, which is newer than this release reads "
+            f"(format {FORMAT}). Upgrade unconfound."
+        )
+
+
+def _describe_method(method: Method) -> dict[str, Any]:
+    return {
+        "name": method.name,
+        "settings": dataclasses.asdict(method.settings),
+        "n_groups": method.task.n_groups,
+    }
+
+
+def _build_model(
+    description: dict[str, Any],
+    tensors: Weights,
+    device: torch.device,
+    backbone: nn.Module | str | None,
+) -> Model:
+    classes, temperature = description["classes"], description["temperature"]
+    if not isinstance(classes, list) or not all(isinstance(name, str) for name in classes):
+        raise ValueError("its classes are not a list of names")
+    if len(set(classes)) != len(classes):
+        raise ValueError("a class is named twice")
+    if not 0 < temperature < math.inf or not isinstance(description["record"], dict):
+        raise ValueError("its temperature or its record is not valid")
+    frontend = Frontend(_read_preprocessing(description["preprocessing"]), device, backbone)
+
+    def build(part: str) -> Method:
+        return _build_method(description[part], len(classes), frontend, part_of(tensors, part))
+
+    return Model(
+        classes,
+        frontend,
+        build("method"),
+        float(temperature),
+        description["record"],
+        build("baseline") if description["baseline"] else None,
+        part_of(tensors, "gallery"),
+    )
+
+
+def _read_preprocessing(saved: dict[str, Any]) -> Preprocessing:
+    size = None if saved["size"] is None else tuple(saved["size"])
+    spec = Preprocessing(**saved | {"size": size, "widths": tuple(saved["widths"])})
+    has_size = size and len(size) == 2 and all(type(n) is int and 0 < n <= MAX_SIDE for n in size)
+    is_valid = (
+        spec.kind in REGIME_OF
+        and (size is None if spec.kind == "embeddings" else has_size)
+        and (spec.width is not None) == (spec.regime == "features")
+        and type(spec.grey) is bool
+        and len(spec.widths) <= _MOST_LAYERS
+    )
+    if not is_valid:
+        raise ValueError("its preprocessing is not valid")
+    return spec
+
+
+def _build_method(
+    saved: dict[str, Any], n_classes: int, frontend: Frontend, weights: Weights
+) -> Method:
+    if saved["name"] not in method_names():
+        raise UnconfoundError(
+            f"This model uses the method '{saved['name']}', which is not installed. "
+            "Import the file that defines it, or name that file with --plugin."
+        )
+    kind, spec = method_class(saved["name"]), frontend.preprocessing
+    check_names(saved["settings"], [kind.Settings])
+    settings: Any = resolve(kind.Settings, spec.regime, saved["settings"])
+    task = spec.task(n_classes, saved["n_groups"])
+
+    # The description could ask for any amount of memory. Compare it with the weights first.
+    pretrained = frontend.new_encoder() if spec.kind == "finetune" else None
+    with torch.device("meta"):
+        outline = kind(pretrained or frontend.new_encoder(), task, settings).state_dict()
+    if {n: t.shape for n, t in outline.items()} != {n: t.shape for n, t in weights.items()}:
+        raise ValueError(f"{DESCRIPTION} does not describe the tensors in {WEIGHTS}")
+
+    method = kind(pretrained or frontend.new_encoder(), task, settings)
+    method.load_state_dict(weights)
+    return method.to(frontend.device).eval()

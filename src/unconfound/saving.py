@@ -1,0 +1,18 @@
+"""Saving a fit: the model, the gallery that `explain` draws on, and the report."""
+
+from pathlib import Path
+
+from unconfound.fit import Fitted
+from unconfound.inspection.gallery import add_gallery
+from unconfound.model import Model
+from unconfound.model.folder import check_destination
+from unconfound.model.storage import save_model
+from unconfound.report import fit_report
+
+
+def save(model: Model, fitted: Fitted | None, folder: Path, overwrite: bool) -> None:
+    """Without `fitted`, the report shows only what the model's own record holds."""
+    check_destination(folder, overwrite)
+    if fitted is not None:
+        add_gallery(model, fitted.examples)
+    save_model(model, folder, overwrite, fit_report(model, fitted))
