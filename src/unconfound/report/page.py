@@ -1,0 +1,38 @@
+"""Turning a template into a page."""
+
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from unconfound._version import __version__
+from unconfound.console import printable
+
+_LONGEST_NAME = 80
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(version=__version__, **values)
+
+
+def clip(name: object, longest: int = _LONGEST_NAME) -> str:
+    """A user's name as inert text of bounded length. Its middle is what goes."""
+    text, half = printable(name), longest // 2
+    return text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}"
+
+
+def percent(fraction: float | None, digits: int = 1) -> str:
+    return "\N{EN DASH}" if fraction is None else f"{fraction:.{digits}%}"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("unconfound.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"clip": clip, "percent": percent, "thousands": "{:,}".format}
+    return environment
