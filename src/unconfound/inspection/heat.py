@@ -1,0 +1,122 @@
+"""Heat maps: which parts of an image speak for a class."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from unconfound.cues.view import smooth
+from unconfound.data.images import Images
+from unconfound.methods.frontdoor import FrontDoor
+from unconfound.model import Model
+from unconfound.nets.backbones import Pretrained
+from unconfound.nets.small import ConvEncoder
+
+_PIXELS_AT_ONCE = 120_000
+_MOST_IMAGES_AT_ONCE = 16
+_NOISY_COPIES = 16
+_NOISE_DEVIATION = 0.1
+
+Logits = Callable[[Tensor], Tensor]
+
+
+def heat_maps(model: Model, images: Images, classes: Sequence[int] | None = None) -> np.ndarray:
+    """N x H x W from 0 to 1, for `classes` or else for each image's predicted class."""
+    size = model.frontend.preprocessing.image_size
+    is_frozen = model.frontend.preprocessing.kind == "frozen"
+    encoder = model.frontend.extractor.backbone if is_frozen else model.method.encoder
+
+    def logits(pixels: Tensor) -> Tensor:
+        return model.logits(model.frontend.x_from_pixels(pixels))
+
+    maps = [np.empty((0, *size), dtype=np.float32)]
+    for rows in _batches(len(images), size):
+        pixels = images.pixels(rows, size).to(model.frontend.device) / 255
+        wanted = None if classes is None else torch.as_tensor(np.asarray(classes)[rows]).long()
+        if isinstance(encoder, Pretrained | ConvEncoder):
+            evidence = _grad_cam(encoder, logits, pixels, wanted)
+        else:
+            evidence = _smooth_grad(logits, pixels, wanted)
+        maps.append(_finished(evidence, size))
+    return np.concatenate(maps)
+
+
+def branch_heat_maps(model: Model, images: Images) -> tuple[np.ndarray, np.ndarray]:
+    """Front-door's x' branch, shown each image as its own x': its maps and its probabilities."""
+    method, frontend = model.method, model.frontend
+    assert isinstance(method, FrontDoor)
+    size = frontend.preprocessing.image_size
+    feed = frontend.feed(images)
+    maps, probabilities = [], []
+    for rows in _batches(len(images), size):
+        x, context = feed.x(torch.from_numpy(rows)), feed.context(torch.from_numpy(rows))
+        logits = partial(method.spurious_logits, x)
+        with torch.no_grad():
+            probabilities.append(logits(context).softmax(1).cpu().numpy())
+        maps.append(_finished(_smooth_grad(logits, context, None), size))
+    return np.concatenate(maps), np.concatenate(probabilities)
+
+
+def _batches(count: int, size: tuple[int, int]) -> Iterator[np.ndarray]:
+    step = min(max(1, _PIXELS_AT_ONCE // (size[0] * size[1])), _MOST_IMAGES_AT_ONCE)
+    return (np.arange(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def _score(logits: Tensor, classes: Tensor | None) -> Tensor:
+    """A class's logit above the mean one. Unlike a probability, it does not saturate."""
+    classes = logits.argmax(1) if classes is None else classes.to(logits.device)
+    return (logits.gather(1, classes[:, None])[:, 0] - logits.mean(1)).sum()
+
+
+@contextmanager
+def _watching(layer: nn.Module) -> Iterator[list[Tensor]]:
+    """Every output of `layer`. Front-door's map-vae runs it once for each draw of z."""
+    outputs: list[Tensor] = []
+
+    def keep(module: nn.Module, inputs: object, output: Tensor) -> Tensor:
+        outputs.append(output)
+        return output.clone()  # A later layer may work in place.
+
+    with layer.register_forward_hook(keep):
+        yield outputs
+
+
+@torch.enable_grad()
+def _grad_cam(
+    encoder: Pretrained | ConvEncoder, logits: Logits, pixels: Tensor, classes: Tensor | None
+) -> Tensor:
+    with _watching(encoder.saliency_layer()) as outputs:
+        score = _score(logits(pixels.requires_grad_()), classes)
+    gradients = torch.autograd.grad(score, outputs)
+    evidence = []
+    for activation, gradient in zip(outputs, gradients, strict=True):
+        if isinstance(encoder, Pretrained):
+            activation, gradient = encoder.as_grid(activation), encoder.as_grid(gradient)
+            gradient = gradient.mean((2, 3), keepdim=True)
+        evidence.append((activation.detach() * gradient).sum(1))
+    return torch.stack(evidence).sum(0).relu()
+
+
+@torch.enable_grad()
+def _smooth_grad(logits: Logits, pixels: Tensor, classes: Tensor | None) -> Tensor:
+    """Smilkov et al. (2017): the gradient at the pixels, averaged over noisy copies."""
+    classes = logits(pixels).argmax(1) if classes is None else classes
+    generator = torch.Generator().manual_seed(0)
+    total = torch.zeros_like(pixels)
+    for noise in torch.randn(_NOISY_COPIES, *pixels.shape[1:], generator=generator):
+        noisy = (pixels + _NOISE_DEVIATION * noise.to(pixels.device)).requires_grad_()
+        score = _score(logits(noisy), classes)
+        if score.requires_grad:
+            total += torch.autograd.grad(score, noisy, materialize_grads=True)[0]
+    return smooth(total.abs().sum(1, keepdim=True))[:, 0]
+
+
+def _finished(evidence: Tensor, size: tuple[int, int]) -> np.ndarray:
+    """Enlarged to `size`, and scaled so that each map's peak is 1."""
+    maps = F.interpolate(evidence[:, None].float().nan_to_num(), size, mode="bilinear")[:, 0]
+    peaks = maps.amax((1, 2), keepdim=True).clamp_min(torch.finfo(maps.dtype).tiny)
+    return (maps / peaks).cpu().numpy()

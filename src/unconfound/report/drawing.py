@@ -1,0 +1,44 @@
+"""Pictures made of images. They hold no text, so that names in any script stay in the page."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+_MOST_OPAQUE = 0.7
+_GAP = 4
+
+
+def overlay(pixels: np.ndarray, heat: np.ndarray) -> Image.Image:
+    """H x W x 3 uint8 `pixels` in grey, under a `heat` map of any size from 0 to 1."""
+    from matplotlib import colormaps
+
+    height, width = pixels.shape[:2]
+    resized = Image.fromarray(heat.astype(np.float32)).resize(
+        (width, height), Image.Resampling.BILINEAR
+    )
+    heat = np.asarray(resized).clip(0, 1)
+    colours = 255 * colormaps["inferno"](0.9 * heat)[..., :3]
+    # The image loses its colour, so that a yellow object cannot pass for heat.
+    grey = pixels.mean(2, keepdims=True)
+    opacity = _MOST_OPAQUE * (0.6 + 0.4 * heat[..., None])
+    return Image.fromarray(((1 - opacity) * grey + opacity * colours).round().astype(np.uint8))
+
+
+def enlarged(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """`pixels` at height x width `size`. A tiny image keeps its square pixels."""
+    is_tiny = max(pixels.shape[:2]) < 64
+    resampling = Image.Resampling.NEAREST if is_tiny else Image.Resampling.BICUBIC
+    return np.asarray(Image.fromarray(pixels).resize(size[::-1], resampling))
+
+
+def sheet(rows: Sequence[Sequence[Image.Image | None]]) -> Image.Image:
+    """Pictures of one size in a table, on white. None leaves a cell empty."""
+    width, height = next(cell for row in rows for cell in row if cell).size
+    across, down = width + _GAP, height + _GAP
+    page = Image.new("RGB", (across * max(map(len, rows)) - _GAP, down * len(rows) - _GAP), "white")
+    for y, row in enumerate(rows):
+        for x, cell in enumerate(row):
+            if cell:
+                page.paste(cell, (x * across, y * down))
+    return page
