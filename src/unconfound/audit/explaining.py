@@ -15,7 +15,7 @@ from unconfound.cues import get_cue
 from unconfound.cues.sample import Sample
 
 _MOST_IMAGES = 800
-_MOST_PIXELS = 8_000_000
+_MOST_PIXELS = 5_000_000
 _FEWEST_PER_CLASS = 6
 _CLOSE_STRENGTH = 0.1
 _CLOSE_CREDIT = 0.3
@@ -37,7 +37,18 @@ class Experiments:
         self.names = [name for name in flagged if get_cue(name).learn_transform]
         self.before = self._guess(self.sample, self.names)
         self.after: dict[str, dict[str, Guesses]] = {}
+        self.changed: dict[str, Sample] = {}
         self.reach: dict[str, float] = {}
+
+    def settle(self, cause: str, explained: list[str]) -> None:
+        """Keep `cause` removed from now on, so that joint effects of two causes are explained."""
+        self.names = [name for name in self.names if name not in (cause, *explained)]
+        if cause in self.changed:
+            self.sample = self.changed[cause]
+            self.after, self.changed = {}, {}
+
+    def explains(self, cause: str, effect: str) -> bool:
+        return self.removed(cause, effect) >= _EXPLAINED_SHARE
 
     def removed(self, cause: str, effect: str) -> float:
         """The share of `effect`'s strength that an intervention on `cause` takes away."""
@@ -49,7 +60,7 @@ class Experiments:
             generator = Generator().manual_seed(self.seed)
             changed = self.sample.changed(partial(transform, generator=generator))
             self.after[cause] = self._guess(changed, [n for n in self.names if n != cause])
-            self.reach[cause] = transform.reach
+            self.changed[cause], self.reach[cause] = changed, transform.reach
         before, after = self.before[effect].strength, self.after[cause][effect].strength
         return 1 - max(after, 0) / before if before > 0 else 0.0
 
@@ -68,17 +79,15 @@ def explain(flagged: dict[str, Guesses], sample: Sample, seed: int) -> dict[str,
     while waiting := [name for name in flagged if name not in causes]:
         strongest = max(flagged[name].strength for name in waiting)
         rivals = [n for n in waiting if flagged[n].strength >= strongest - _CLOSE_STRENGTH]
-        cause = _likeliest_cause(rivals, experiments)
-        causes[cause] = None
-        for name in waiting:
-            if name != cause and experiments.removed(cause, name) >= _EXPLAINED_SHARE:
-                causes[name] = cause
-        experiments.names = [name for name in experiments.names if name not in causes]
+        cause = _likeliest_cause({name: flagged[name].strength for name in rivals}, experiments)
+        explained = [n for n in waiting if n != cause and experiments.explains(cause, n)]
+        causes |= {cause: None, **dict.fromkeys(explained, cause)}
+        experiments.settle(cause, explained)
     return causes
 
 
-def _likeliest_cause(rivals: list[str], experiments: Experiments) -> str:
-    """The cue that explains most of its rivals; then the most local one; then the simplest."""
+def _likeliest_cause(rivals: dict[str, float], experiments: Experiments) -> str:
+    """The cue that explains most rivals. Of equals, the most local and then the simplest."""
     credit = {
         cause: sum(
             float(np.clip(2 * experiments.removed(cause, effect) - 0.4, 0, 1))
@@ -88,4 +97,6 @@ def _likeliest_cause(rivals: list[str], experiments: Experiments) -> str:
         for cause in rivals
     }
     leaders = [name for name in rivals if credit[name] >= max(credit.values()) - _CLOSE_CREDIT]
-    return min(leaders, key=lambda n: (experiments.reach.get(n, 1.0), get_cue(n).complexity))
+    top = max(leaders, key=lambda name: (rivals[name], -get_cue(name).complexity))
+    equals = [name for name in leaders if name == top or experiments.explains(name, top)]
+    return min(equals, key=lambda n: (experiments.reach.get(n, 1.0), get_cue(n).complexity))

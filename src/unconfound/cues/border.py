@@ -1,4 +1,6 @@
-"""Border: the backdrop, frames, corner stamps and watermarks."""
+"""Border: the backdrop, vignettes, frames, corner stamps and watermarks."""
+
+from functools import partial
 
 import torch
 from scipy.ndimage import distance_transform_edt
@@ -6,20 +8,19 @@ from torch import Generator, Tensor
 
 from unconfound.cues.cue import Cue, Probe, Transform, register_cue
 from unconfound.cues.donors import Donors, pick, uniform
+from unconfound.cues.marks import FAINTEST_MARK, RIM, Marks
 from unconfound.cues.sample import Sample
-from unconfound.cues.view import View, depth_from_edge, dilate, per_image, smooth
+from unconfound.cues.view import TINY, View, depth_from_edge, dilate, per_image
 
-_RIM = 0.07
-_MARGIN = 0.25
 _DONORS = 256
-_FAINTEST_MARK = 0.04
-_STANDARD_ERRORS = 5.5
+_RINGS = 4
+_VISIBLE_VIGNETTE = 0.2  # between classes, in the log ratio of corner to centre
 
 
 def measure(view: View) -> Tensor:
-    """The rim's colour and texture, and the lightness of each side and corner."""
+    """The rim's colour and texture, the lightness of each side and corner, and any vignette."""
     height, width = view.pixels.shape[2:]
-    tall, wide = max(1, round(_RIM * height)), max(1, round(_RIM * width))
+    tall, wide = max(1, round(RIM * height)), max(1, round(RIM * width))
     rows, columns = (slice(tall), slice(-tall, None)), (slice(wide), slice(-wide, None))
     grey = view.grey[:, 0]
     patches = [grey[:, r] for r in rows] + [grey[:, :, c] for c in columns]
@@ -27,46 +28,8 @@ def measure(view: View) -> Tensor:
     levels = [patch.mean((1, 2)) for patch in patches]
     outline = view.outline.mean(1)
     texture = [outline.std(1, correction=0), outline.diff(dim=1).abs().mean(1)]
-    return torch.cat([view.outline.mean(2), torch.stack(levels + texture, dim=1)], dim=1) / 2
-
-
-def _layers(pixels: Tensor) -> Tensor:
-    """Colours, and the fine detail in which a translucent mark stands out from the scene."""
-    grey = pixels.mean(1, keepdim=True)
-    return torch.cat([pixels, grey - smooth(smooth(grey))], dim=1)
-
-
-class Marks:
-    """The pixels at which some class looks reliably unlike the others, leaving out the object."""
-
-    def __init__(self, sample: Sample) -> None:
-        self.sample = sample
-        self.mask = torch.zeros(sample.size, dtype=torch.bool)
-        if len(sample.classes) < 2:
-            return
-        self.means, variance, counts = sample.class_moments(_layers)
-        self.deviation = variance.sqrt() + 0.01
-        gaps = (self.means - self.means.mean(0)).abs()
-        certain = gaps > _STANDARD_ERRORS * self.deviation / per_image(counts.sqrt())
-        effect = (gaps * (certain & (gaps > _FAINTEST_MARK))).amax(0) / self.deviation
-
-        depth = depth_from_edge(*sample.size)
-        if sample.plain:  # aligned objects differ by class too, but less reliably than a stamp
-            found = effect.amax(0) > torch.where(depth < _RIM, 0.7, 2.5)
-        else:  # as do skies and lawns, but they have no edge at a fixed place
-            found = (effect[:3].amax(0) > 1.0) | (effect[3] > 0.4)
-        centre = depth >= _MARGIN
-        is_object = centre.any() and dilate(found, 1)[centre].float().mean() > 0.35
-        self.mask = found & (depth < 2 * _RIM) if is_object else found
-
-    def scores(self, pixels: Tensor) -> Tensor:
-        """Gaussian log-likelihood of the marked pixels under each class, up to a constant."""
-        deviation = self.deviation[:, self.mask]
-        # The colours of neighbouring pixels mostly repeat each other, so they count for less.
-        weights = torch.tensor([0.2, 0.2, 0.2, 1.0])[:, None] / deviation
-        values = (_layers(pixels)[:, :, self.mask] * weights).flatten(1)
-        means = (self.means[:, :, self.mask] * weights).flatten(1)
-        return self.sample.spread_scores(-torch.cdist(values, means).square() / 2)
+    vignette = _fall_of_light(view.pixels)[:, -2:] / 8 * ~view.plain[:, None]
+    return torch.cat([view.outline.mean(2), torch.stack(levels + texture, dim=1), vignette], 1) / 2
 
 
 def learn_probe(sample: Sample) -> Probe | None:
@@ -75,62 +38,103 @@ def learn_probe(sample: Sample) -> Probe | None:
 
 
 class Cover(Transform):
-    """Swaps a plain backdrop, and covers marks with a donor's pixels or a clean fill."""
+    """Redraws the backdrop, and covers marks with a donor's pixels or a clean fill."""
 
     def __init__(self, sample: Sample) -> None:
-        self.plain = sample.plain
-        self.backdrops = _varied_backdrops(sample)
-        if self.backdrops:
-            generator = Generator().manual_seed(0)
-            sample = sample.changed(lambda chunk: self._swap_backdrop(chunk, generator))
+        self.backdrop = _learn_backdrop(sample)
+        if self.backdrop:
+            sample = sample.changed(partial(self.backdrop, generator=Generator().manual_seed(0)))
+        # A donor's patch would bring its own backdrop along.
+        self.borrowed_share = 0.0 if isinstance(self.backdrop, SwapBackdrop) else 0.6
 
-        depth = depth_from_edge(*sample.size)
-        marks = Marks(sample).mask
-        # The margin hides the halo that resizing and JPEG leave around a mark.
-        mask = dilate(marks, 1 + min(sample.size) // 64)
-        if not marks.any():
-            mask = depth < (_RIM if self.plain else 2 * _RIM)
+        marks, depth = Marks(sample), depth_from_edge(*sample.size)
+        if self.backdrop and (marks.sees_object or not marks.mask.any()):
+            mask = depth < 0
+        elif marks.mask.any():
+            # The margin hides the halo that resizing and JPEG leave around a mark.
+            mask = dilate(marks.mask, 1 + min(sample.size) // 64)
+        else:
+            mask = depth < (RIM if sample.plain else 2 * RIM)
         if mask.all():
             mask = depth < depth.max()
-        self.reach = 1.0 if self.backdrops else float(mask.float().mean())
+        self.reach = 1.0 if self.backdrop else float(mask.float().mean())
         self.places = mask.flatten().nonzero()[:, 0]
         self.nearest, self.mirrored = _clean_sources(mask)
-        self.patches = sample.pixels[:_DONORS].flatten(2)[:, :, self.places]
+        donors = sample.pixels[:_DONORS].flatten(2)
+        self.patches = donors[:, :, self.places]
+        self.flat_fill = bool(mask.any()) and _is_flat(donors[:, :, self.nearest] / 255)
 
     def __call__(self, pixels: Tensor, generator: Generator) -> Tensor:
-        if self.backdrops:
-            pixels = self._swap_backdrop(pixels, generator)
+        if self.backdrop:
+            pixels = self.backdrop(pixels, generator)
         if not len(self.places):
             return pixels
         flat = pixels.flatten(2)
-        if self.plain:
+        if self.flat_fill:
             clean = flat[:, :, self.nearest.to(flat.device)].median(2, keepdim=True).values
         else:
             clean = flat[:, :, self.mirrored.to(flat.device)]
-        fill = clean.expand(-1, -1, len(self.places))
-        if not self.backdrops:  # a donor's patch would bring its own backdrop along
-            borrowed = uniform(pixels, generator)[:, None, None] < 0.6
-            fill = torch.where(borrowed, pick(self.patches, pixels, generator) / 255, fill)
+        borrowed = uniform(pixels, generator)[:, None, None] < self.borrowed_share
+        fill = torch.where(borrowed, pick(self.patches, pixels, generator) / 255, clean)
         return flat.index_copy(2, self.places.to(flat.device), fill).view_as(pixels)
 
-    def _swap_backdrop(self, pixels: Tensor, generator: Generator) -> Tensor:
-        assert self.backdrops
+
+class SwapBackdrop(Transform):
+    def __init__(self, colours: Tensor) -> None:
+        spread = colours.std(0, correction=0).mean()
+        self.donors = Donors(colours, neutral=colours.mean().round().expand(3), jitter=0.7 * spread)
+
+    def __call__(self, pixels: Tensor, generator: Generator) -> Tensor:
         view = View(pixels)
-        change = self.backdrops.draw(pixels, generator).clamp(0, 1) - view.backdrop
+        change = self.donors.draw(pixels, generator).clamp(0, 1) - view.backdrop
         return pixels + per_image(change) * (1 - view.distance / per_image(view.peak))
 
 
-def _varied_backdrops(sample: Sample) -> Donors | None:
-    """The colours of plain backdrops, if they vary and are more than a frame."""
+class SwapVignette(Transform):
+    """Gives a photo another's fall of light from the centre to the corners."""
+
+    def __init__(self, falls: Tensor) -> None:
+        self.donors = Donors(falls, neutral=torch.zeros(_RINGS), jitter=0.0)
+
+    def __call__(self, pixels: Tensor, generator: Generator) -> Tensor:
+        change = self.donors.draw(pixels, generator) - _fall_of_light(pixels)
+        return pixels * (change @ _rings(pixels)).exp().view_as(pixels[:, :1])
+
+
+def _learn_backdrop(sample: Sample) -> Transform | None:
+    """What to do about the backdrop as a whole, if it varies in a way that can be redrawn."""
+    sample = sample[:1000]
     if not sample.plain:
-        return None
-    colours = sample[:1000].map(lambda chunk: View(chunk).backdrop)
-    commonest = sample[:1000].map(lambda chunk: chunk.flatten(2).median(2).values)
-    fills_picture = ((colours - commonest).abs().amax(1) < _FAINTEST_MARK).float().mean() > 0.9
-    spread = colours.std(0, correction=0).mean()
-    if not fills_picture or spread < _FAINTEST_MARK / 2:
-        return None
-    return Donors(colours, neutral=colours.mean().round().expand(3), jitter=0.7 * spread)
+        falls = sample.map(_fall_of_light)
+        typical = sample.class_medians(falls)
+        # A frame darkens only the outer ring, and a vignette the one inside it too.
+        gaps = (typical.amax(0) - typical.amin(0))[-2:]
+        return SwapVignette(falls) if gaps.min() > _VISIBLE_VIGNETTE else None
+    colours = sample.map(lambda chunk: View(chunk).backdrop)
+    outer = (depth_from_edge(*sample.size) < 0.25).flatten()
+    commonest = sample.map(lambda chunk: chunk.flatten(2)[:, :, outer].median(2).values)
+    more_than_frame = ((colours - commonest).abs().amax(1) < FAINTEST_MARK).float().mean() > 0.7
+    varies = colours.std(0, correction=0).mean() > FAINTEST_MARK / 2
+    return SwapBackdrop(colours) if more_than_frame and varies else None
+
+
+def _rings(pixels: Tensor) -> Tensor:
+    """Rings x pixels: overlapping weights by squared distance from the centre."""
+    rows, columns = (torch.linspace(-1, 1, n, device=pixels.device) for n in pixels.shape[2:])
+    place = (rows[:, None].square() + columns.square()).flatten() / 2 * (_RINGS - 1)
+    return (1 - (place - torch.arange(_RINGS, device=pixels.device)[:, None]).abs()).clamp_min(0)
+
+
+def _fall_of_light(pixels: Tensor) -> Tensor:
+    """The log lightness of each ring, relative to the centre."""
+    rings = _rings(pixels)
+    logs = (pixels.mean(1).flatten(1) @ rings.T / (rings.sum(1) + TINY) + 0.02).log()
+    return logs - logs[:, :1]
+
+
+def _is_flat(colours: Tensor) -> bool:
+    strays = (colours - colours.median(2, keepdim=True).values).abs().amax(1)
+    return bool(strays.median() < FAINTEST_MARK / 2)
 
 
 def _clean_sources(mask: Tensor) -> tuple[Tensor, Tensor]:

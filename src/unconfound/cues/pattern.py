@@ -11,6 +11,7 @@ from unconfound.cues.view import View, cosine_transform, dilate, per_image, smoo
 _STRONGEST = 0.07  # anything stronger is a visible mark, or the object itself
 _ROUNDING_VARIANCE = 1 / (12 * 255**2)
 _COARSEST_CYCLES = 4  # the class means of ordinary photos live below this many cycles a picture
+_LEAST_EXCESS = 0.1  # of the differences between classes, over what sampling alone would give
 _DONORS = 256
 # An orthonormal basis of lightness and two colour differences, which photos fill very unequally.
 _OPPONENTS = torch.nn.functional.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]))
@@ -24,10 +25,10 @@ def _to_pixels(spectrum: Tensor) -> Tensor:
     return (_OPPONENTS.T @ cosine_transform(spectrum, inverse=True).flatten(2)).view_as(spectrum)
 
 
-def _photo_templates(sample: Sample) -> tuple[Tensor, Tensor]:
-    """Each class's pattern and the matched filter that reads it, both K x (3 H W)."""
-    means, variance, counts = sample.class_moments(_to_spectrum)
-    variance = variance + _ROUNDING_VARIANCE
+def _photo_templates(sample: Sample) -> tuple[Tensor, Tensor, bool]:
+    """Each class's pattern and its matched filter, K x (3 H W), and whether they beat chance."""
+    means, within, counts = sample.class_moments(_to_spectrum)
+    variance = within + _ROUNDING_VARIANCE
     means = means - means.mean(0)
 
     # A Wiener gain keeps the frequencies at which classes differ by more than sampling error.
@@ -35,13 +36,16 @@ def _photo_templates(sample: Sample) -> tuple[Tensor, Tensor]:
     gain = (1 - 1 / smooth(smooth(differences[None])).clamp_min(1e-6)).clamp_min(0)
     height, width = sample.size
     cycles = torch.hypot(torch.arange(height)[:, None] / 2, torch.arange(width) / 2)
-    means = means * gain * (cycles >= _COARSEST_CYCLES)
+    fine = cycles >= _COARSEST_CYCLES
+    means = means * gain * fine
+    excess = (differences - within / variance)[:, fine]
+    found = bool(excess.mean() > _LEAST_EXCESS)
 
     templates = _to_pixels(means)
     strong = templates.abs().amax((0, 1)) > _STRONGEST
     faint = ~dilate(strong, max(2, min(sample.size) // 8))
     filters = _to_pixels(means / variance)
-    return (templates * faint).flatten(1), (filters * faint).flatten(1)
+    return (templates * faint).flatten(1), (filters * faint).flatten(1), found
 
 
 def _backdrop_grain(pixels: Tensor) -> Tensor:
@@ -63,7 +67,9 @@ def learn_probe(sample: Sample) -> Probe | None:
             return None
         read, filters = _backdrop_grain, templates / _ROUNDING_VARIANCE
     else:
-        read, filters = torch.clone, _photo_templates(sample)[1]
+        read, (_, filters, found) = torch.clone, _photo_templates(sample)
+        if not found:
+            return None
 
     def respond(pixels: Tensor) -> Tensor:
         return read(pixels).flatten(1) @ filters.T
@@ -79,7 +85,7 @@ class Reproject(Transform):
     """Projects the classes' patterns out of a photo, and puts another mixture of them back."""
 
     def __init__(self, sample: Sample) -> None:
-        self.templates, filters = _photo_templates(sample)
+        self.templates, filters, _ = _photo_templates(sample)
         self.readers = torch.linalg.pinv(filters @ self.templates.T, rtol=1e-3) @ filters
         amounts = sample.map(lambda chunk: chunk.flatten(1) @ self.readers.T)
         spread = amounts.std(0, correction=0)

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from unconfound.cues.cue import Cue, Transform, register_cue
 from unconfound.cues.donors import normal, pick, uniform
 from unconfound.cues.sample import Sample
-from unconfound.cues.view import TINY, View, cosine_transform, per_image, quantiles, smooth
+from unconfound.cues.view import TINY, View, cosine_transform, per_image, smooth
 
 _BANDS = 8
 _DONORS = 128
@@ -37,7 +37,7 @@ def _grain(pixels: Tensor) -> Tensor:
     if min(pixels.shape[2:]) < 3:
         return pixels.new_zeros(len(pixels))
     mixed = pixels[:, 1].diff(n=2, dim=1).diff(n=2, dim=2).abs_().flatten(1)
-    return quantiles(mixed, 0.5)[:, 0] / (6 * 0.6745)
+    return mixed.median(1).values / (6 * 0.6745)
 
 
 class Level(Transform):
@@ -50,20 +50,24 @@ class Level(Transform):
     def __init__(self, sample: Sample) -> None:
         sample = sample[:1000]
         self.bands = _band_weights(*sample.size)
-        spectra = sample.class_medians(sample.map(self._log_spectrum))
+        self.plain = sample.plain
         grains = sample.class_medians(sample.map(_grain))
-        # Texture also reads as grain, but only noise has a spectrum that ends flat.
-        fall = spectra[grains.argmax(), _BANDS // 2 + 1] - spectra[grains.argmax(), -1]
-        noisy = fall < 0.4 and grains.max() > _VISIBLE_GRAIN
-        self.grain = float(grains.max()) if noisy else 0.0
+        # Texture also reads as grain, but only noise covers a backdrop, or has a flat spectrum.
+        if self.plain:
+            uneven = sample.class_medians(sample.map(lambda chunk: View(chunk).unevenness))
+            noisy = uneven.max() > _VISIBLE_GRAIN
+        else:
+            spectrum = sample.class_medians(sample.map(self._log_spectrum))[grains.argmax()]
+            noisy = spectrum[_BANDS // 2 + 1] - spectrum[-1] < 0.4
+        self.grain = float(grains.max()) if noisy and grains.max() > _VISIBLE_GRAIN else 0.0
 
         generator = Generator().manual_seed(0)
-        levelled = sample.map(lambda chunk: self._log_spectrum(self._add_grain(chunk, generator)))
+        levelled = sample.map(lambda chunk: self._log_spectrum(self._level_grain(chunk, generator)))
         self.softest = sample.class_medians(levelled).amin(0)
         self.details = sample[:_DONORS].map(lambda chunk: (chunk - self._soften(chunk)).half())
 
     def __call__(self, pixels: Tensor, generator: Generator) -> Tensor:
-        soft = self._soften(self._add_grain(pixels, generator))
+        soft = self._soften(self._level_grain(pixels, generator))
         # Fresh noise buries what rounding to bytes would otherwise reveal.
         soft += normal(soft[:, :1], generator) * per_image(uniform(soft, generator, 0.002, 0.008))
         crisp = soft + per_image(uniform(soft, generator, -0.5, 5)) * (soft - smooth(soft))
@@ -76,14 +80,20 @@ class Level(Transform):
         response = gains.clamp_max(_LARGEST_GAIN) @ self.bands.to(pixels.device)
         return cosine_transform(spectrum * response.view_as(spectrum[:, :1]), inverse=True)
 
-    def _add_grain(self, pixels: Tensor, generator: Generator) -> Tensor:
+    def _level_grain(self, pixels: Tensor, generator: Generator) -> Tensor:
         if not self.grain:
             return pixels
-        # Twice, because clipping at black and white swallows part of the first dose.
-        for _ in range(2):
-            missing = (self.grain**2 - _grain(pixels).square()).clamp_min(0).sqrt()
-            pixels = (pixels + per_image(missing) * normal(pixels, generator)).clamp(0, 1)
-        return pixels
+        missing = (self.grain**2 - _grain(pixels).square()).clamp_min(0).sqrt()
+        noisy = pixels + per_image(missing) * normal(pixels, generator)
+        if not self.plain:
+            return noisy.clamp(0, 1)
+        # A plain backdrop is the one place where noise can be taken away, and replaced.
+        backdrop = per_image(View(pixels).backdrop)
+        distance = smooth(noisy - backdrop).square().mean(1, keepdim=True).sqrt()
+        cover = (distance / distance.amax((2, 3), keepdim=True).clamp_min(TINY) - 0.25) / 0.25
+        cleaned = backdrop + cover.clamp(0, 1) * (noisy - backdrop)
+        level = per_image(uniform(pixels, generator, -0.4, 1.6).clamp_min(0)) * self.grain
+        return (cleaned + level * normal(pixels, generator)).clamp(0, 1)
 
     def _log_spectrum(self, pixels: Tensor) -> Tensor:
         """Log amplitude in each band of frequencies, relative to the lowest band."""

@@ -93,7 +93,8 @@ class View:
     @cached_property
     def plain(self) -> Tensor:
         """Whether each image looks like an object on a plain backdrop."""
-        return self.unevenness < 0.12 * self.peak
+        strays = F.avg_pool1d(self.outline - self.backdrop[..., None], 4)  # grain averages out
+        return quantiles(strays.abs().amax(1), 0.6)[:, 0] < 0.1 * self.peak
 
     @cached_property
     def silhouette(self) -> Tensor:
