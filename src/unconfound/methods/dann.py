@@ -19,8 +19,9 @@ from unconfound.settings import setting
 
 @dataclass(frozen=True)
 class DannSettings(AdversarySettings):
+    # At the paper's 1, a small network trained from scratch swings and can mismatch the classes.
     adaptation_weight: float = setting(
-        1.0, "Final scale of the discriminator's reversed gradient.", at_least=0
+        1.0, "Final scale of the discriminator's reversed gradient.", pixels=0.1, at_least=0
     )
 
 
