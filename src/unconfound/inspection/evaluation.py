@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from rich.cells import cell_len, set_cell_size
@@ -17,6 +17,8 @@ from unconfound.inspection.metrics import Calibration, Scores, Tally, calibratio
 
 _MOST_ROWS = 12
 _WIDEST_NAME = 32
+
+Name = TypeVar("Name")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -131,7 +133,7 @@ class Evaluation:
         ]
 
 
-def weakest(rows: list[tuple[str, Tally]], most: int) -> list[tuple[str, Tally]]:
+def weakest(rows: list[tuple[Name, Tally]], most: int) -> list[tuple[Name, Tally]]:
     """All the rows as they are or, if they are too many, the least accurate."""
     if len(rows) <= most:
         return rows
@@ -161,4 +163,6 @@ def _short(name: str) -> str:
     if cell_len(name) <= _WIDEST_NAME:
         return name
     half = _WIDEST_NAME // 2 - 2
-    return f"{set_cell_size(name, half).rstrip()}...{set_cell_size(name[::-1], half)[::-1].lstrip()}"
+    return (
+        f"{set_cell_size(name, half).rstrip()}...{set_cell_size(name[::-1], half)[::-1].lstrip()}"
+    )

@@ -1,9 +1,104 @@
-"""The report of an evaluation."""
+"""The report of an evaluation, and its charts, which a model's own report shares."""
 
-from unconfound.inspection.evaluation import Evaluation
+from dataclasses import dataclass, replace
+from typing import Any
+
+from unconfound.data.images import Images
+from unconfound.inspection.evaluation import Evaluation, weakest
+from unconfound.inspection.heat import heat_maps
+from unconfound.inspection.metrics import Tally
 from unconfound.model import Model
+from unconfound.report.charts import PERCENT_AXIS, accuracy_histogram, confusion_matrix
+from unconfound.report.drawing import overlay
 from unconfound.report.page import render
+from unconfound.report.pictures import Picture, optional, pictures, short_path, thumbnail
+
+_MOST_MISTAKES = 8
+_MOST_ROWS_OPEN = 20
+_MOST_CELLS_OPEN = 8
+_MOST_ROWS = 1000  # in one table; this bounds the size of the file
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """Rows of a table. Each has one name, or a class's and a group's."""
+
+    shown: list[tuple[tuple[str, ...], Tally]]
+    folded: list[tuple[tuple[str, ...], Tally]]  # behind a click, if `shown` is only the weakest
+    total: int
+
+
+@dataclass(frozen=True)
+class Mistake:
+    name: str
+    label: str
+    answer: str
+    confidence: float
+    picture: Picture | None = None
+    heat: Picture | None = None
 
 
 def evaluation_report(model: Model, evaluation: Evaluation) -> str:
-    return render("base.html", title="Evaluation", sentences=evaluation.text().splitlines())
+    missing: list[str] = []
+    return render(
+        "evaluation.html",
+        charts=evaluation_charts(model, evaluation, missing),
+        leans_on=_leans_on(evaluation),
+        validation=(model.record.get("validation") or {}).get("accuracy"),
+        missing=missing,
+    )
+
+
+def evaluation_charts(model: Model, evaluation: Evaluation, missing: list[str]) -> dict[str, Any]:
+    classes = [((name,), tally) for name, tally in evaluation.per_class]
+    groups = [((name,), tally) for name, tally in evaluation.per_group]
+    cells = [((name, group), tally) for name, group, tally in evaluation.per_cell]
+    return {
+        "evaluation": evaluation,
+        "unit": "image" if isinstance(evaluation.examples.inputs, Images) else "example",
+        "classes": _breakdown(classes, _MOST_ROWS_OPEN),
+        "groups": _breakdown(groups, _MOST_ROWS_OPEN),
+        "cells": _breakdown(cells, _MOST_CELLS_OPEN),
+        "histogram": accuracy_histogram([tally for _, tally in classes]),
+        "matrix": confusion_matrix(evaluation.classes, evaluation.confusions),
+        "percent_axis": PERCENT_AXIS,
+        "mistakes": _mistakes(model, evaluation, missing),
+    }
+
+
+def _leans_on(evaluation: Evaluation) -> list[tuple[str, float]]:
+    """The cues that flip at least half as many answers as they would if nothing else counted."""
+    if_nothing_else_counted = 1 - 1 / len(evaluation.classes)
+    return [row for row in evaluation.ranked_reliance if row[1] >= if_nothing_else_counted / 2]
+
+
+def _breakdown(rows: list[tuple[tuple[str, ...], Tally]], most: int) -> Breakdown:
+    folded = weakest(rows, _MOST_ROWS) if len(rows) > most else []
+    return Breakdown(weakest(rows, most), folded, len(rows))
+
+
+def _mistakes(model: Model, evaluation: Evaluation, missing: list[str]) -> list[Mistake]:
+    rows, inputs = evaluation.mistakes()[:_MOST_MISTAKES].tolist(), evaluation.examples.inputs
+    mistakes = [
+        Mistake(
+            name=short_path(inputs.name(row)) if isinstance(inputs, Images) else "",
+            label=evaluation.classes[evaluation.labels[row]],
+            answer=evaluation.classes[evaluation.predicted[row]],
+            confidence=evaluation.confidence[row],
+        )
+        for row in rows
+    ]
+    if not rows or not isinstance(inputs, Images):
+        return mistakes
+    with optional("pictures of mistakes", missing):
+        drawn = pictures(inputs, rows)
+        mistakes = [replace(m, picture=p) for m, p in zip(mistakes, drawn, strict=True)]
+    with optional("heat maps", missing):
+        drawn = _heat_pictures(model, inputs.subset(rows), evaluation.predicted[rows].tolist())
+        mistakes = [replace(m, heat=p) for m, p in zip(mistakes, drawn, strict=True)]
+    return mistakes
+
+
+def _heat_pictures(model: Model, images: Images, answers: list[int]) -> list[Picture]:
+    maps = heat_maps(model, images, answers)
+    return [Picture.of(overlay(thumbnail(images, row), heat)) for row, heat in enumerate(maps)]

@@ -1,5 +1,6 @@
 """Turning a template into a page."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -25,6 +26,15 @@ def percent(fraction: float | None, digits: int = 1) -> str:
     return "\N{EN DASH}" if fraction is None else f"{fraction:.{digits}%}"
 
 
+def listed(names: Sequence[str]) -> str:
+    """Such as 'colour, position and scale'."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def counted(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -34,5 +44,6 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"clip": clip, "percent": percent, "thousands": "{:,}".format}
+    environment.filters |= {f.__name__: f for f in (clip, counted, listed, percent)}
+    environment.filters["thousands"] = "{:,}".format
     return environment
