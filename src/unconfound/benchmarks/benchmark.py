@@ -51,13 +51,13 @@ FRONTDOOR_Z_ONLY = Row("frontdoor-z-only", "frontdoor", {"branch": "none"})
 
 @dataclass(frozen=True)
 class Profile:
-    """A protocol. Later settings override earlier ones, and `--set` overrides them all."""
+    """A protocol. Each method takes the settings that it has; later ones override earlier ones."""
 
     summary: str  # shown with every table; says so if this is less than the paper's protocol
     backbone: str = "auto"
     finetune: bool = False
-    settings: Settings = field(default_factory=dict)  # for each method that has the setting
-    with_target: Settings = field(default_factory=dict)  # likewise, if it is given a target
+    settings: Settings = field(default_factory=dict)
+    with_target: Settings = field(default_factory=dict)  # for the rows that take a target
     by_method: Mapping[str, Settings] = field(default_factory=dict)
     training_images: int | None = None  # limits that the benchmark applies; None for all
     test_images: int | None = None

@@ -1,0 +1,89 @@
+"""Invisible shortcuts in CIFAR-10. Mao et al., Causal Transportability (2022), 3.7."""
+
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from unconfound.benchmarks.benchmark import (
+    ERM_CLEAN,
+    Benchmark,
+    Metric,
+    Profile,
+    Row,
+    Trials,
+    register_benchmark,
+)
+from unconfound.benchmarks.datasets.arrays import Pictures, fixed_rng
+from unconfound.benchmarks.datasets.cifar import read_cifar
+from unconfound.data.examples import Examples
+
+_DOMAINS = 2
+_GREY_LEVELS = 2
+
+_FRONT_DOOR = {"mediator": "map-vae"}
+_SMALL = Profile(
+    "smaller than the paper's protocol, with cnn and at most 10,000 training and 2,000 test images",
+    "cnn",
+    by_method={"frontdoor": _FRONT_DOOR},
+    training_images=10_000,
+    test_images=2_000,
+)
+_PAPER = Profile(
+    "the paper's network on all the images given, with our own optimiser and epochs",
+    "preact-resnet18",
+    settings={"epochs": 50, "batch_size": 128},
+    by_method={"frontdoor": _FRONT_DOOR},
+)
+_PUBLISHED = {
+    "erm": {"confounded": 99.99, "clean": 10.87},
+    "frontdoor": {"confounded": 85.29, "clean": 85.23},
+}
+
+
+@register_benchmark
+class CifarInvisible(Benchmark):
+    name = "cifar-invisible"
+    summary = "In training, each class carries a fixed pattern too faint to see."
+    reference = "Mao et al., CVPR 2022, with all of CIFAR-10 and PreAct-ResNet-18"
+    notes = ("erm-clean is trained without the patterns.",)
+    profiles: ClassVar = {"small": _SMALL, "paper": _PAPER}
+    metrics: ClassVar = {"accuracy": Metric("Accuracy", published=_PUBLISHED)}
+    variants = (ERM_CLEAN,)
+    rows = ("erm", "frontdoor", "frontdoor-z-only", "auto", "erm-clean")
+
+    def read(self) -> tuple[Pictures, Pictures]:
+        return read_cifar(self.data)
+
+    def trials(self, row: Row) -> Trials:
+        return {"clean" if row == ERM_CLEAN else "train": ["confounded", "clean"]}
+
+    def training(self, trial: str) -> Examples:
+        return self._marked(self._parts[0].at_most(self.profile.training_images), trial)
+
+    def test(self, split: str) -> Examples:
+        return self._marked(self._parts[1].at_most(self.profile.test_images), split)
+
+    @cached_property
+    def _parts(self) -> tuple[Pictures, Pictures]:
+        return self.read()
+
+    def _marked(self, part: Pictures, split: str) -> Examples:
+        """Each image falls in one of two domains, which have a pattern for each class."""
+        if split == "clean":
+            return part.examples()
+        levels = np.array([-_GREY_LEVELS, _GREY_LEVELS], dtype=np.int16)
+        patterns = fixed_rng(self.name, "patterns").choice(levels, (_DOMAINS, 10, 32, 32, 3))
+        domains = fixed_rng(self.name, split).integers(0, _DOMAINS, len(part))
+        marked = part.images + patterns[domains, part.labels]
+        return part.examples(marked.clip(0, 255).astype(np.uint8))
+
+
+@register_benchmark
+class CifarInvisibleDev(CifarInvisible):
+    name = "cifar-invisible-dev"
+    summary = "For tuning: cifar-invisible with other patterns, on held-back training images."
+    metrics = Benchmark.metrics
+
+    def read(self) -> tuple[Pictures, Pictures]:
+        return super().read()[0].held_back()

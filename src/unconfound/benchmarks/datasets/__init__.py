@@ -1,0 +1,1 @@
+"""Finding and reading the public data sets that several benchmarks share."""

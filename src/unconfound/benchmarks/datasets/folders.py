@@ -1,0 +1,36 @@
+"""Image files in the fixed layouts of public data sets."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from unconfound.data.examples import Examples
+from unconfound.data.sources import FileImages
+from unconfound.data.walk import walk
+from unconfound.errors import UnconfoundError
+
+Labelled = list[tuple[Path, str]]
+
+
+def class_folders(folder: Path) -> Labelled:
+    """Each image under `<class>/`, with the class folder's name."""
+    tree = walk(folder) if folder.is_dir() else {}
+    files = [(path, names[0]) for names, paths in tree.items() if names for path in paths]
+    if not files:
+        raise UnconfoundError(f"There are no class folders of images in {folder}. Check the path.")
+    return files
+
+
+def as_examples(files: Labelled, groups: Sequence[str] | None = None) -> Examples:
+    return Examples(
+        FileImages([path for path, _ in files]),
+        np.array([label for _, label in files]),
+        None if groups is None else np.array(groups),
+    )
+
+
+def pooled(domains: Iterable[tuple[str, Labelled]]) -> Examples:
+    """Several domains' images, with the domain as their group."""
+    rows = [(file, domain) for domain, files in domains for file in files]
+    return as_examples([file for file, _ in rows], [domain for _, domain in rows])

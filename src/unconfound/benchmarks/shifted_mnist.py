@@ -1,0 +1,121 @@
+"""Shifted-MNIST. Liu et al., Learning Causal Semantic Representation (2021), 6.1 and E.1."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from unconfound.benchmarks.benchmark import (
+    ERM_DEFAULT,
+    Benchmark,
+    Metric,
+    Profile,
+    Row,
+    Trials,
+    register_benchmark,
+)
+from unconfound.benchmarks.datasets.arrays import Pictures, fixed_rng
+from unconfound.benchmarks.datasets.mnist import read_mnist
+from unconfound.benchmarks.datasets.protocols import GENERATIVE_METHODS
+from unconfound.data.examples import Examples
+
+_TRAINING_SHIFT = 5
+_TEST_DEVIATIONS = {"unshifted": 0, "shifted": 2}
+
+# A setting goes only to the methods that have it, so sVAE ignores v_dim.
+_GENERATIVE = {
+    "widths": (400,),
+    "hidden": 200,
+    "s_dim": 50,
+    "v_dim": 100,
+    "decoder_width": 400,
+    "x_deviation": 0.03,
+    "z_deviation": 0.03,
+}
+_PAPER = Profile(
+    "the paper's networks, optimiser and 100 epochs",
+    "mlp",
+    settings={
+        "activation": "sigmoid",
+        "widths": (600, 300),
+        "hidden": 75,
+        "dropout": 0,
+        "optimiser": "rmsprop",
+        "lr": 1e-3,
+        "weight_decay": 1e-5,
+        "schedule": "constant",
+        "batch_size": 128,
+        "epochs": 100,
+        "val_fraction": 0.2,
+        "selection": "last",
+    },
+    with_target={"lr": 3e-4},
+    by_method=dict.fromkeys(GENERATIVE_METHODS, _GENERATIVE),
+)
+_SHORT = replace(
+    _PAPER,
+    summary="smaller than the paper's protocol, with its networks but 30 epochs in place of 100",
+    settings={**_PAPER.settings, "epochs": 30},
+)
+_PUBLISHED = {
+    "erm": {"unshifted": 42.9, "shifted": 47.8},
+    "cnbb": {"unshifted": 54.7, "shifted": 59.2},
+    "svae": {"unshifted": 53.0, "shifted": 54.8},
+    "csg": {"unshifted": 81.4, "shifted": 61.7},
+    "csg-ind": {"unshifted": 82.6, "shifted": 62.3},
+    "dann": {"unshifted": 40.9, "shifted": 46.2},
+    "svae-da": {"unshifted": 78.0, "shifted": 68.1},
+    "csg-da": {"unshifted": 97.6, "shifted": 72.0},
+}
+
+
+@register_benchmark
+class ShiftedMnist(Benchmark):
+    name = "shifted-mnist"
+    summary = "In training, every 0 lies to the left and every 1 to the right."
+    reference = "Liu et al., NeurIPS 2021"
+    notes = ("auto and erm-default use mlp with the default settings, not the profile's.",)
+    profiles: ClassVar = {"short": _SHORT, "paper": _PAPER}
+    metrics: ClassVar = {"accuracy": Metric("Accuracy", published=_PUBLISHED)}
+    variants = (ERM_DEFAULT,)
+    digits: ClassVar[tuple[int, int]] = (0, 1)
+
+    def read(self) -> tuple[Pictures, Pictures]:
+        return read_mnist(self.data)
+
+    def trials(self, row: Row) -> Trials:
+        return {"train": list(_TEST_DEVIATIONS)}
+
+    def training(self, trial: str) -> Examples:
+        part = self._parts[0]
+        means = np.where(part.labels == self.digits[0], -_TRAINING_SHIFT, _TRAINING_SHIFT)
+        return part.examples(shift(part.images, fixed_rng(self.name, trial).normal(means, 1)))
+
+    def test(self, split: str) -> Examples:
+        part = self._parts[1].balanced()
+        shifts = fixed_rng(self.name, split).normal(0, _TEST_DEVIATIONS[split], len(part))
+        return part.examples(shift(part.images, shifts))
+
+    @cached_property
+    def _parts(self) -> list[Pictures]:
+        return [part.of_classes(self.digits) for part in self.read()]
+
+
+@register_benchmark
+class ShiftedMnistDev(ShiftedMnist):
+    name = "shifted-mnist-dev"
+    summary = "For tuning: shifted-mnist on 6 and 7, tested on held-back training images."
+    metrics = Benchmark.metrics
+    digits = (6, 7)
+
+    def read(self) -> tuple[Pictures, Pictures]:
+        return super().read()[0].held_back()
+
+
+def shift(images: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Move N x H x W images right by the nearest whole number of pixels, filling with black."""
+    width = images.shape[2]
+    columns = (np.arange(width) - pixels.round().astype(int)[:, None])[:, None]
+    moved = np.take_along_axis(images, columns.clip(0, width - 1), axis=2)
+    return moved * ((columns >= 0) & (columns < width))
