@@ -60,8 +60,9 @@ def export_graph(model: Model) -> Graph:
         content = graph.SerializeToString()
         difference = _largest_difference(content, name, predictor, probes)
     except Exception as error:  # A plugin's method or a user's backbone can fail in any way.
+        cause = first_line(error.__cause__ or error)
         raise UnconfoundError(
-            f"Cannot export this {model.method.name} model: {first_line(error.__cause__ or error)}. "
+            f"Cannot export this {model.method.name} model: {cause}. "
             "Predict with it in Python, or fit it with another method or backbone."
         ) from error
     if not difference <= TOLERANCE:

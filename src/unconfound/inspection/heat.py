@@ -1,8 +1,9 @@
 """Heat maps: which parts of an image speak for a class."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unconfound.cues.view import smooth
-from unconfound.data.images import Images
+from unconfound.data.images import Images, Size
 from unconfound.methods.frontdoor import FrontDoor
 from unconfound.model import Model
 from unconfound.nets.backbones import Pretrained
@@ -37,11 +38,13 @@ def heat_maps(model: Model, images: Images, classes: Sequence[int] | None = None
     for rows in _batches(len(images), size):
         pixels = images.pixels(rows, size).to(model.frontend.device) / 255
         wanted = None if classes is None else torch.as_tensor(np.asarray(classes)[rows]).long()
-        if isinstance(encoder, Pretrained | ConvEncoder):
-            evidence = _grad_cam(encoder, logits, pixels, wanted)
+        if isinstance(encoder, Pretrained):
+            evidence = _backbone_cam(encoder, logits, pixels, wanted)
+        elif isinstance(encoder, ConvEncoder):
+            evidence = _small_cam(encoder, logits, pixels, wanted)
         else:
             evidence = _smooth_grad(logits, pixels, wanted)
-        maps.append(_finished(evidence, size))
+        maps.append(_scaled(evidence, size).cpu().numpy())
     return np.concatenate(maps)
 
 
@@ -57,11 +60,11 @@ def branch_heat_maps(model: Model, images: Images) -> tuple[np.ndarray, np.ndarr
         logits = partial(method.spurious_logits, x)
         with torch.no_grad():
             probabilities.append(logits(context).softmax(1).cpu().numpy())
-        maps.append(_finished(_smooth_grad(logits, context, None), size))
+        maps.append(_scaled(_smooth_grad(logits, context, None), size).cpu().numpy())
     return np.concatenate(maps), np.concatenate(probabilities)
 
 
-def _batches(count: int, size: tuple[int, int]) -> Iterator[np.ndarray]:
+def _batches(count: int, size: Size) -> Iterator[np.ndarray]:
     step = min(max(1, _PIXELS_AT_ONCE // (size[0] * size[1])), _MOST_IMAGES_AT_ONCE)
     return (np.arange(start, min(start + step, count)) for start in range(0, count, step))
 
@@ -86,19 +89,36 @@ def _watching(layer: nn.Module) -> Iterator[list[Tensor]]:
 
 
 @torch.enable_grad()
-def _grad_cam(
-    encoder: Pretrained | ConvEncoder, logits: Logits, pixels: Tensor, classes: Tensor | None
-) -> Tensor:
-    with _watching(encoder.saliency_layer()) as outputs:
+def _contributions(
+    layers: Sequence[nn.Module], logits: Logits, pixels: Tensor, classes: Tensor | None
+) -> list[Tensor]:
+    """Activation times gradient at each layer: Grad-CAM, without averaging the gradient."""
+    with ExitStack() as hooks:
+        watched = [hooks.enter_context(_watching(layer)) for layer in layers]
         score = _score(logits(pixels.requires_grad_()), classes)
-    gradients = torch.autograd.grad(score, outputs)
-    evidence = []
-    for activation, gradient in zip(outputs, gradients, strict=True):
-        if isinstance(encoder, Pretrained):
-            activation, gradient = encoder.as_grid(activation), encoder.as_grid(gradient)
-            gradient = gradient.mean((2, 3), keepdim=True)
-        evidence.append((activation.detach() * gradient).sum(1))
-    return torch.stack(evidence).sum(0).relu()
+    gradients = iter(torch.autograd.grad(score, list(chain(*watched))))
+    return [
+        torch.stack([output.detach() * next(gradients) for output in outputs]).sum(0)
+        for outputs in watched
+    ]
+
+
+def _backbone_cam(
+    backbone: Pretrained, logits: Logits, pixels: Tensor, classes: Tensor | None
+) -> Tensor:
+    (found,) = _contributions([backbone.saliency_layer()], logits, pixels, classes)
+    grid = backbone.as_grid(found)
+    # The layer norm after a token ignores its scale, so its contributions nearly cancel.
+    return grid.relu().sum(1) if backbone.layout.channels_last else grid.sum(1).relu()
+
+
+def _small_cam(
+    encoder: ConvEncoder, logits: Logits, pixels: Tensor, classes: Tensor | None
+) -> Tensor:
+    """The last layer's map is about 4 x 4, so the first layer's says where within each cell."""
+    found = _contributions([encoder.stem, encoder.saliency_layer()], logits, pixels, classes)
+    fine, coarse = (_scaled(layer.sum(1).relu(), pixels.shape[2:]) for layer in found)
+    return smooth((fine * coarse)[:, None])[:, 0].sqrt()
 
 
 @torch.enable_grad()
@@ -115,8 +135,7 @@ def _smooth_grad(logits: Logits, pixels: Tensor, classes: Tensor | None) -> Tens
     return smooth(total.abs().sum(1, keepdim=True))[:, 0]
 
 
-def _finished(evidence: Tensor, size: tuple[int, int]) -> np.ndarray:
-    """Enlarged to `size`, and scaled so that each map's peak is 1."""
+def _scaled(evidence: Tensor, size: Sequence[int]) -> Tensor:
+    """Enlarged to `size`, with each map's peak at 1."""
     maps = F.interpolate(evidence[:, None].float().nan_to_num(), size, mode="bilinear")[:, 0]
-    peaks = maps.amax((1, 2), keepdim=True).clamp_min(torch.finfo(maps.dtype).tiny)
-    return (maps / peaks).cpu().numpy()
+    return maps / maps.amax((1, 2), keepdim=True).clamp_min(torch.finfo(maps.dtype).tiny)

@@ -1,0 +1,140 @@
+"""An explanation as a page, as pictures and as figures."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from unconfound.cues import get_cue
+from unconfound.inspection.explanation import Explanation, Grid
+from unconfound.report.drawing import enlarged, overlay, sheet
+from unconfound.report.page import render
+from unconfound.report.pictures import Picture
+
+COUNTERFACTUALS = "counterfactuals.png"
+_PANEL_SIDE = 224
+_THUMBNAIL_SIDE = 112
+_LONGEST_STEM = 40
+_NOTABLE_RELIANCE = 0.2
+
+
+def explanation_figures(found: Explanation) -> dict[str, Any]:
+    """Every number in the page, and the names of the pictures, as plain JSON."""
+    return {
+        "method": found.method,
+        "reliance": {cue: float(shares.mean()) for cue, shares in found.reliance.items()},
+        "draws": found.draws,
+        "images": [_image_figures(found, row) for row in range(len(found.names))],
+        "counterfactuals": found.grid and {"picture": COUNTERFACTUALS, "sources": found.grid.names},
+    }
+
+
+def _image_figures(found: Explanation, row: int) -> dict[str, Any]:
+    views = {
+        name: {
+            "label": found.classes[view.probabilities[row].argmax()],
+            "confidence": float(view.probabilities[row].max()),
+        }
+        for name, view in found.views.items()
+    }
+    neighbours = {}
+    if gallery := found.gallery:
+        for space, by_image in found.neighbours.items():
+            neighbours[space] = [
+                {
+                    "name": gallery.names[neighbour.row],
+                    "label": found.classes[gallery.labels[neighbour.row]],
+                    "similarity": neighbour.similarity,
+                }
+                for neighbour in by_image[row]
+            ]
+    return {
+        "path": found.names[row],
+        **views["model"],
+        "views": views,
+        "neighbours": neighbours,
+        "reliance": {cue: float(shares[row]) for cue, shares in found.reliance.items()},
+        "pictures": _picture_names(found, row),
+    }
+
+
+def _picture_names(found: Explanation, row: int) -> dict[str, str]:
+    """The number keeps same-named files apart. The stem is only there to be recognised."""
+    stem = re.sub(r"[^\w-]+", "_", PurePath(found.names[row]).stem)[:_LONGEST_STEM]
+    kinds = ["heat", "neighbours"] if found.neighbours else ["heat"]
+    return {kind: f"{row + 1:03}-{stem}-{kind}.png" for kind in kinds}
+
+
+def reliance_sentence(found: Explanation) -> str:
+    shares = {cue: flips.mean() for cue, flips in found.reliance.items()}
+    notable = sorted(
+        (cue for cue in shares if shares[cue] >= _NOTABLE_RELIANCE), key=lambda cue: -shares[cue]
+    )
+    if not notable:
+        return f"No cue flips the prediction in {_NOTABLE_RELIANCE:.0%} of tries when it changes."
+    listed = ", ".join(f"{cue} {shares[cue]:.0%}" for cue in notable)
+    return f"Changing one cue alone flips the prediction this often: {listed}."
+
+
+def explanation_pictures(found: Explanation) -> Iterator[tuple[str, Image.Image]]:
+    for row in range(len(found.names)):
+        names = _picture_names(found, row)
+        yield names["heat"], sheet([_panels(found, row)])
+        if found.neighbours:
+            given = _shown(found.pixels[row], _THUMBNAIL_SIDE)
+            strips = [[given, *strip] for strip in _neighbour_strips(found, row).values()]
+            yield names["neighbours"], sheet(strips)
+    if found.grid:
+        top, *rows = _grid_rows(found.grid)
+        yield COUNTERFACTUALS, sheet([[None, *top], *rows])
+
+
+def explanation_page(found: Explanation) -> str:
+    def embedded(images: list[Image.Image]) -> list[str]:
+        return [Picture.of(image).uri for image in images]
+
+    figures = explanation_figures(found)
+    for row, image in enumerate(figures["images"]):
+        image["panels"] = embedded(_panels(found, row))
+        image["strips"] = {s: embedded(strip) for s, strip in _neighbour_strips(found, row).items()}
+    return render(
+        "explanation.html",
+        title="explanation",
+        sentence=reliance_sentence(found),
+        descriptions={cue: get_cue(cue).description for cue in found.reliance},
+        notable=_NOTABLE_RELIANCE,
+        grid=found.grid and [embedded(row) for row in _grid_rows(found.grid)],
+        **figures,
+    )
+
+
+def _shown(pixels: Tensor, side: int) -> Image.Image:
+    height, width = (max(1, round(n * side / max(pixels.shape[1:]))) for n in pixels.shape[1:])
+    return Image.fromarray(enlarged(pixels.permute(1, 2, 0).numpy(), (height, width)))
+
+
+def _panels(found: Explanation, row: int) -> list[Image.Image]:
+    """The image, then each view's heat map over it."""
+    plain = _shown(found.pixels[row], _PANEL_SIDE)
+    return [plain, *(overlay(np.asarray(plain), view.heat[row]) for view in found.views.values())]
+
+
+def _neighbour_strips(found: Explanation, row: int) -> dict[str, list[Image.Image]]:
+    if found.gallery is None:
+        return {}
+    thumbnails = found.gallery.thumbnails
+    return {
+        space: [_shown(thumbnails[neighbour.row], _THUMBNAIL_SIDE) for neighbour in by_image[row]]
+        for space, by_image in found.neighbours.items()
+    }
+
+
+def _grid_rows(grid: Grid) -> list[list[Image.Image]]:
+    """The sources of v, then a row for each source of s that begins with that source."""
+    sources = [_shown(source, _THUMBNAIL_SIDE) for source in grid.sources]
+    rows = [[_shown(cell, _THUMBNAIL_SIDE) for cell in row] for row in grid.mixed]
+    return [sources, *([source, *row] for source, row in zip(sources, rows, strict=True))]
