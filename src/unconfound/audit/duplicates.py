@@ -88,7 +88,7 @@ def _link_copies(thumbnails: np.ndarray) -> np.ndarray:
         contrast[start : start + _CHUNK] = np.sqrt(chunk.var(2).mean(1))
     projections -= np.median(projections, axis=0)
 
-    links = [np.empty((2, 0), dtype=np.int64)]
+    links: list[np.ndarray] = [np.empty((2, 0), dtype=np.int64)]
     for table in np.split(projections, _TABLES, axis=1):
         keys = (table[:, 1:] > 0) @ (1 << np.arange(_BITS))
         order = np.lexsort((table[:, 0], keys))
@@ -96,10 +96,10 @@ def _link_copies(thumbnails: np.ndarray) -> np.ndarray:
             pairs = np.stack([order[:-gap], order[gap:]])
             pairs = pairs[:, keys[pairs[0]] == keys[pairs[1]]]
             for start in range(0, pairs.shape[1], _CHUNK):
-                first, second = chunk = pairs[:, start : start + _CHUNK]
+                first, second = batch = pairs[:, start : start + _CHUNK]
                 difference = thumbnails[first].astype(np.float32) - thumbnails[second]
                 distance = np.sqrt(np.square(difference).mean((1, 2)))
-                links.append(chunk[:, distance <= _TOLERANCE * contrast[chunk].min(0)])
+                links.append(batch[:, distance <= _TOLERANCE * contrast[batch].min(0)])
     edges = np.concatenate(links, axis=1)
     graph = coo_array((np.ones(edges.shape[1], dtype=bool), tuple(edges)), shape=(count, count))
     return connected_components(graph, directed=False)[1]

@@ -58,21 +58,21 @@ def _backdrop_grain(pixels: Tensor) -> Tensor:
 def learn_probe(sample: Sample) -> Probe | None:
     if len(sample.classes) < 2:
         return None
-    if sample.plain:
+    if plain := sample.plain:
         sample = sample[: 64 * len(sample.classes)]
         # Medians, because the faint fringes of an aligned object show in its class's mean.
         templates = sample.class_medians(sample.map(_backdrop_grain)).flatten(1)
         templates = templates - templates.mean(0)
         if (templates.abs().amax(0) > 0.25 / 255).float().mean() < 0.2:
             return None
-        read, filters = _backdrop_grain, templates / _ROUNDING_VARIANCE
+        filters = templates / _ROUNDING_VARIANCE
     else:
-        read, (_, filters, found) = torch.clone, _photo_templates(sample)
+        _, filters, found = _photo_templates(sample)
         if not found:
             return None
 
     def respond(pixels: Tensor) -> Tensor:
-        return read(pixels).flatten(1) @ filters.T
+        return (_backdrop_grain(pixels) if plain else pixels).flatten(1) @ filters.T
 
     typical = sample.class_medians(sample.map(respond))
     # The images that made a filter answer it too well, so only other classes set its zero.
