@@ -74,7 +74,11 @@ def score(labels: ArrayLike, predicted: ArrayLike, groups: ArrayLike | None = No
     """Labels and groups may be names or numbers."""
     truth, guesses = np.asarray(labels).tolist(), np.asarray(predicted).tolist()
     members = None if groups is None else np.asarray(groups).tolist()
-    if not truth or any(len(other) != len(truth) for other in (guesses, members or truth)):
+    if (
+        not truth
+        or len(guesses) != len(truth)
+        or (members is not None and len(members) != len(truth))
+    ):
         raise UnconfoundError("Scoring needs labels, and one prediction and group for each.")
     is_right = [label == guess for label, guess in zip(truth, guesses, strict=True)]
     return Scores(

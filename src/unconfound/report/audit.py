@@ -6,6 +6,7 @@ from unconfound.audit import Audit, Duplicates, Finding
 from unconfound.cues import cue_names
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
+from unconfound.data.names import natural_key
 from unconfound.report.page import render
 from unconfound.report.pictures import Picture, optional, pictures, short_path
 
@@ -47,7 +48,8 @@ def galleries(audit: Audit, examples: Examples, missing: list[str]) -> list[Gall
         return []
 
     def specimens(rows: list[int]) -> list[Specimen]:
-        rows = rows[:_MOST_PICTURES]
+        # In class order, so that a counter-example tends to stand below an example of its class.
+        rows = sorted(rows[:_MOST_PICTURES], key=lambda row: natural_key(examples.labels[row]))
         return [
             Specimen(picture, str(examples.labels[row]), short_path(images.name(row)))
             for row, picture in zip(rows, pictures(images, rows), strict=True)

@@ -1,6 +1,6 @@
 """The report of an evaluation, and its charts, which a model's own report shares."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from unconfound.data.images import Images
@@ -34,8 +34,8 @@ class Mistake:
     label: str
     answer: str
     confidence: float
-    picture: Picture | None = None
-    heat: Picture | None = None
+    picture: Picture | None
+    heat: Picture | None
 
 
 def evaluation_report(model: Model, evaluation: Evaluation) -> str:
@@ -79,24 +79,24 @@ def _breakdown(rows: list[tuple[tuple[str, ...], Tally]], most: int) -> Breakdow
 
 def _mistakes(model: Model, evaluation: Evaluation, missing: list[str]) -> list[Mistake]:
     rows, inputs = evaluation.mistakes()[:_MOST_MISTAKES].tolist(), evaluation.examples.inputs
-    mistakes = [
+    originals: list[Picture] = []
+    heat: list[Picture] = []
+    if rows and isinstance(inputs, Images):
+        with optional("pictures of mistakes", missing):
+            originals = pictures(inputs, rows)
+        with optional("heat maps", missing):
+            heat = _heat_pictures(model, inputs.subset(rows), evaluation.predicted[rows].tolist())
+    return [
         Mistake(
             name=short_path(inputs.name(row)) if isinstance(inputs, Images) else "",
             label=evaluation.classes[evaluation.labels[row]],
             answer=evaluation.classes[evaluation.predicted[row]],
             confidence=evaluation.confidence[row],
+            picture=originals[place] if originals else None,
+            heat=heat[place] if heat else None,
         )
-        for row in rows
+        for place, row in enumerate(rows)
     ]
-    if not rows or not isinstance(inputs, Images):
-        return mistakes
-    with optional("pictures of mistakes", missing):
-        drawn = pictures(inputs, rows)
-        mistakes = [replace(m, picture=p) for m, p in zip(mistakes, drawn, strict=True)]
-    with optional("heat maps", missing):
-        drawn = _heat_pictures(model, inputs.subset(rows), evaluation.predicted[rows].tolist())
-        mistakes = [replace(m, heat=p) for m, p in zip(mistakes, drawn, strict=True)]
-    return mistakes
 
 
 def _heat_pictures(model: Model, images: Images, answers: list[int]) -> list[Picture]:

@@ -36,6 +36,7 @@ def fit_report(model: Model, fitted: Fitted | None) -> str:
         record=record,
         recipe=Recipe(**record["recipe"]),
         sentences=summarise(record),
+        scored=_scores_of_candidates(record["auto"]),
         unit="example" if spec.kind == "embeddings" else "image",
         audit=audit,
         galleries=galleries(audit, fitted.examples, missing) if audit and fitted else [],
@@ -51,6 +52,13 @@ def _audit(fitted: Fitted) -> Audit | None:
     if fitted.audit is not None or not isinstance(fitted.examples.inputs, Images):
         return fitted.audit
     return audit_examples(fitted.examples, seed=fitted.model.record["request"]["seed"])
+
+
+def _scores_of_candidates(auto: dict[str, Any] | None) -> list[str]:
+    """The kinds of score that are worth a column."""
+    candidates = auto["candidates"] if auto and len(auto["candidates"]) > 1 else []
+    kinds = ("ordinary", "unconfounded", "target")
+    return [kind for kind in kinds if any(row[kind] is not None for row in candidates)]
 
 
 def _shareable(value: Any) -> str:

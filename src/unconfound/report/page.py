@@ -22,8 +22,13 @@ def clip(name: object, longest: int = _LONGEST_NAME) -> str:
     return text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}"
 
 
-def percent(fraction: float | None, digits: int = 1) -> str:
-    return "\N{EN DASH}" if fraction is None else f"{fraction:.{digits}%}"
+def percent(fraction: float | None) -> str:
+    return "\N{EN DASH}" if fraction is None else f"{fraction:.1%}"
+
+
+def rough_percent(fraction: float) -> str:
+    """For sentences: a whole number, unless that would pass for none or for all."""
+    return f"{fraction:.1%}" if 0 < min(fraction, 1 - fraction) < 0.01 else f"{fraction:.0%}"
 
 
 def listed(names: Sequence[str]) -> str:
@@ -44,6 +49,6 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {f.__name__: f for f in (clip, counted, listed, percent)}
+    environment.filters |= {f.__name__: f for f in (clip, counted, listed, percent, rough_percent)}
     environment.filters["thousands"] = "{:,}".format
     return environment
