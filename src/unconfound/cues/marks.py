@@ -1,6 +1,7 @@
 """Finds stamps, frames and watermarks from the labels that they go with."""
 
 import torch
+from scipy.ndimage import binary_propagation
 from torch import Tensor
 
 from unconfound.cues.sample import Sample
@@ -21,7 +22,9 @@ def _layers(pixels: Tensor) -> Tensor:
 def _lettering(sample: Sample, margin: Tensor) -> Tensor:
     """Pixels in the margin that only some classes nearly always ink, though objects cross them."""
     inked = sample.class_moments(lambda x: (View(x).distance[:, 0] > FAINTEST_MARK).float())[0]
-    found = (inked.amax(0) > 0.9) & (inked.amin(0) < 0.7) & margin
+    always = inked.amax(0) > 0.9
+    object_parts = binary_propagation((always & ~margin).numpy(), mask=always.numpy())
+    found = always & (inked.amin(0) < 0.7) & ~torch.from_numpy(object_parts)
     return found & (found[margin].float().mean() < 0.25)  # more than that is a large object
 
 
