@@ -89,7 +89,8 @@ def _default(field: dataclasses.Field, regime: Regime) -> Any:
 def _convert(name: str, hint: Any, value: Any) -> Any:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):
-        is_unset = value is None or str(value).strip().lower() in ("none", "auto")
+        words_for_unset = {"none", "auto"} - set(typing.get_args(arguments[0]))
+        is_unset = value is None or str(value).strip().lower() in words_for_unset
         return None if is_unset else _convert(name, arguments[0], value)
     if origin is Literal:
         if (choice := str(value).strip().lower()) in arguments:
