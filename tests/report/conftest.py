@@ -66,7 +66,7 @@ def pages(fitted, model_folder, listing, tmp_path_factory):
         ("csg-ind", [Cell(0.826, 0.04, 3, None)] * 8),
         (NAMES[0], [Cell(0.5, 0, 1, None)] * 8),
     ]
-    table = BenchTable(NAMES[1], [*NAMES, "a", "b", "c", "d"], rows)
+    table = BenchTable("Accuracy", [*NAMES, "a", "b", "c", "d"], rows)
     return {
         "fit": fit_report(fitted.model, fitted),
         "evaluation": (out / "evaluation/report.html").read_text(encoding="utf-8"),

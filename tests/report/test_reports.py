@@ -41,7 +41,7 @@ def test_each_report_opens_with_its_answer(pages, fitted):
     assert "right on 80.0% of 120 images, and leans most on colour" in words(pages["evaluation"])
     assert "could lean on colour" in words(pages["audit"], "h1")
     assert "Digits, csg-ind has the highest" in words(pages["bench"], "h1")
-    assert "(erm: 42.9%)" in words(pages["bench"], "header")
+    assert "reaches 82.6% against 42.9%" in words(pages["bench"], "header")
 
 
 def test_mistakes_have_heat_maps_and_files_keep_their_names(pages):
@@ -124,6 +124,7 @@ def test_bench_names_no_winner_when_the_columns_disagree():
     high, low = Cell(0.9, 0.01, 3), Cell(0.4, 0.01, 3)
     table = BenchTable("Accuracy", ["x", "y"], [("a", [high, low]), ("b", [low, high])])
     assert "no one method leads" in words(bench_report("T", [], [table]), "h1")
+    assert 'class="best"' not in bench_report("T", [], [replace(table, title="Error")])
     plain = bench_report("T", [], [replace(table, percent=False)])
     assert words(plain, "h1") == "T" and "0.9 ± 0.01" in words(plain)
 

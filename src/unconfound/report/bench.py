@@ -1,6 +1,5 @@
 """The report of a benchmark."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from unconfound.report.page import render
@@ -23,12 +22,21 @@ class BenchTable:
     title: str
     columns: list[str]
     rows: list[tuple[str, list[Cell | None]]]
-    percent: bool = True  # accuracies; otherwise plain numbers, which are not ranked
+    percent: bool = True  # otherwise plain numbers
+
+    @property
+    def is_ranked(self) -> bool:
+        """Only accuracies have a leader: of an error or a leak, less is better."""
+        return self.percent and "accuracy" in self.title.lower()
+
+    @property
+    def has_published(self) -> bool:
+        return any(cell and cell.published is not None for _, row in self.rows for cell in row)
 
     def best(self, column: int) -> float | None:
         """The highest mean in a column, where there is a rival to beat."""
         means = [cell.mean for _, cells in self.rows if (cell := cells[column])]
-        return max(means) if self.percent and len(means) > 1 else None
+        return max(means) if self.is_ranked and len(means) > 1 else None
 
 
 @dataclass(frozen=True)
@@ -37,23 +45,26 @@ class Lead:
 
     column: str
     name: str
-    cell: Cell
-    erm: Cell | None
+    mean: float
+    gain: float  # over erm; 0 without it
 
 
 def bench_report(title: str, notes: list[str], tables: list[BenchTable]) -> str:
     """It opens with the leaders of the first table of accuracies."""
     ranked = next((table for table in tables if _leads(table)), None)
     leads = _leads(ranked) if ranked else []
-    wins = Counter(lead.name for lead in leads).most_common()
-    return render("bench.html", title=title, notes=notes, tables=tables, leads=leads, wins=wins)
+    wins: dict[str, list[str]] = {}
+    for lead in leads:
+        wins.setdefault(lead.name, []).append(lead.column)
+    widest = max((lead for lead in leads if lead.gain), key=lambda lead: lead.gain, default=None)
+    return render("bench.html", title=title, notes=notes, tables=tables, wins=wins, widest=widest)
 
 
 def _leads(table: BenchTable) -> list[Lead]:
     leads = []
     for number, column in enumerate(table.columns):
         if table.best(number) is not None:
-            cells = {name: cell for name, row in table.rows if (cell := row[number])}
-            name = max(cells, key=lambda name: cells[name].mean)
-            leads.append(Lead(column, name, cells[name], cells.get("erm")))
+            means = {name: cell.mean for name, row in table.rows if (cell := row[number])}
+            name, mean = max(means.items(), key=lambda row: row[1])
+            leads.append(Lead(column, name, mean, mean - means.get("erm", mean)))
     return leads

@@ -30,8 +30,6 @@ class Axis:
         if math.isclose(low, high, rel_tol=1e-4, abs_tol=1e-9):
             margin = abs(high) / 10 or 0.1
             low, high = low - margin * (low != 0), high + margin
-        if is_percent:
-            high = min(high, 1)
         rough = (high - low) / 4
         power = 10 ** math.floor(math.log10(rough))
         step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough * 0.999)
@@ -69,7 +67,9 @@ def training_curves(history: list[dict[str, Any]]) -> list[Curve]:
     epochs = Axis.around([0, history[-1]["epoch"]])
     curves = []
     for title, points in list(series.items())[:_MOST_CURVES]:
-        heights = Axis.around([y for _, y in points], is_percent=title == "Validation accuracy")
+        is_accuracy = title == "Validation accuracy"
+        in_view = [0.8, 1] if is_accuracy else [0]  # A tight axis would make noise look like news.
+        heights = Axis.around([*in_view, *(y for _, y in points)], is_accuracy)
         curves.append(Curve(title, points, epochs, heights))
     return curves
 

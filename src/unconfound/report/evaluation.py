@@ -40,10 +40,12 @@ class Mistake:
 
 def evaluation_report(model: Model, evaluation: Evaluation) -> str:
     missing: list[str] = []
+    tried = evaluation.reliance_images
     return render(
         "evaluation.html",
         charts=evaluation_charts(model, evaluation, missing),
         leans_on=_leans_on(evaluation),
+        flips={cue: Tally(round(rate * tried), tried) for cue, rate in evaluation.reliance.items()},
         validation=(model.record.get("validation") or {}).get("accuracy"),
         missing=missing,
     )
@@ -88,7 +90,7 @@ def _mistakes(model: Model, evaluation: Evaluation, missing: list[str]) -> list[
             heat = _heat_pictures(model, inputs.subset(rows), evaluation.predicted[rows].tolist())
     return [
         Mistake(
-            name=short_path(inputs.name(row)) if isinstance(inputs, Images) else "",
+            name=short_path(inputs.name(row)) if isinstance(inputs, Images) else f"row {row}",
             label=evaluation.classes[evaluation.labels[row]],
             answer=evaluation.classes[evaluation.predicted[row]],
             confidence=evaluation.confidence[row],

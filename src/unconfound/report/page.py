@@ -36,6 +36,11 @@ def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def cue_words(names: Sequence[str]) -> str:
+    """Cues as the object of a sentence, where 'file' alone would puzzle."""
+    return listed(["file properties" if name == "file" else name for name in names])
+
+
 def counted(number: int, one: str, many: str | None = None) -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
@@ -49,6 +54,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {f.__name__: f for f in (clip, counted, listed, percent, rough_percent)}
+    filters = (clip, counted, cue_words, listed, percent, rough_percent)
+    environment.filters |= {function.__name__: function for function in filters}
     environment.filters["thousands"] = "{:,}".format
     return environment
