@@ -18,13 +18,14 @@ _MOST_ROWS_OPEN = 20
 _MOST_CELLS_OPEN = 8
 _MOST_ROWS = 1000  # in one table; this bounds the size of the file
 
+# Each row of a table has one name, or a class's and a group's.
+Rows = list[tuple[tuple[str, ...], Tally]]
+
 
 @dataclass(frozen=True)
 class Breakdown:
-    """Rows of a table. Each has one name, or a class's and a group's."""
-
-    shown: list[tuple[tuple[str, ...], Tally]]
-    folded: list[tuple[tuple[str, ...], Tally]]  # behind a click, if `shown` is only the weakest
+    shown: Rows
+    folded: Rows  # behind a click, if `shown` is only the weakest
     total: int
 
 
@@ -52,9 +53,9 @@ def evaluation_report(model: Model, evaluation: Evaluation) -> str:
 
 
 def evaluation_charts(model: Model, evaluation: Evaluation, missing: list[str]) -> dict[str, Any]:
-    classes = [((name,), tally) for name, tally in evaluation.per_class]
-    groups = [((name,), tally) for name, tally in evaluation.per_group]
-    cells = [((name, group), tally) for name, group, tally in evaluation.per_cell]
+    classes: Rows = [((name,), tally) for name, tally in evaluation.per_class]
+    groups: Rows = [((name,), tally) for name, tally in evaluation.per_group]
+    cells: Rows = [((name, group), tally) for name, group, tally in evaluation.per_cell]
     return {
         "evaluation": evaluation,
         "unit": "image" if isinstance(evaluation.examples.inputs, Images) else "example",
@@ -74,7 +75,7 @@ def _leans_on(evaluation: Evaluation) -> list[tuple[str, float]]:
     return [row for row in evaluation.ranked_reliance if row[1] >= if_nothing_else_counted / 2]
 
 
-def _breakdown(rows: list[tuple[tuple[str, ...], Tally]], most: int) -> Breakdown:
+def _breakdown(rows: Rows, most: int) -> Breakdown:
     folded = weakest(rows, _MOST_ROWS) if len(rows) > most else []
     return Breakdown(weakest(rows, most), folded, len(rows))
 
