@@ -34,3 +34,10 @@ def pooled(domains: Iterable[tuple[str, Labelled]]) -> Examples:
     """Several domains' images, with the domain as their group."""
     rows = [(file, domain) for domain, files in domains for file in files]
     return as_examples([file for file, _ in rows], [domain for _, domain in rows])
+
+
+def read_lines(path: Path) -> list[str]:
+    try:
+        return path.read_text("utf-8-sig", errors="surrogateescape").splitlines()
+    except OSError as error:
+        raise UnconfoundError(f"Cannot read {path}: {error.strerror}. Check the file.") from error

@@ -64,6 +64,7 @@ def store_runs(runs: list[Run], session: Session, folder: Path) -> list[StoredRu
             "oracle": run.oracle,
             "tests": {split: test(split) for split in run.splits},
             "backbone": options.backbone,
+            "settings": options.settings,
         }
         if run.row.method is not None:
             kind, backbone = choose_backbone(session.training(run.trial).inputs, options)

@@ -12,6 +12,7 @@ import cloudpickle
 import torch
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
+from unconfound.allocator import keep_freed_memory
 from unconfound.benchmarks.benchmark import benchmark_class, benchmark_names, register_benchmark
 from unconfound.benchmarks.running.session import Session, Setup
 from unconfound.methods import method_class, method_names, register_method
@@ -79,6 +80,7 @@ def _start_worker(setup: Setup, plugins: list[str], classes: bytes, parent: int)
     global _session
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
     torch.set_num_threads(1)
+    keep_freed_memory()
     load_plugins(plugins)
     benchmark, methods = cloudpickle.loads(classes)
     if benchmark.name not in benchmark_names():
