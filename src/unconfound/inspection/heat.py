@@ -1,7 +1,7 @@
 """Heat maps: which parts of an image speak for a class."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from itertools import chain
 
@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from unconfound.cues.view import smooth
 from unconfound.data.images import Images, Size
+from unconfound.methods.base import Method
 from unconfound.methods.frontdoor import FrontDoor
 from unconfound.model import Model
 from unconfound.nets.backbones import Pretrained
@@ -21,6 +22,7 @@ _PIXELS_AT_ONCE = 120_000
 _MOST_IMAGES_AT_ONCE = 16
 _NOISY_COPIES = 16
 _NOISE_DEVIATION = 0.1
+_WIDEST_LOGIT_GAP = 40
 
 Logits = Callable[[Tensor], Tensor]
 
@@ -32,7 +34,8 @@ def heat_maps(model: Model, images: Images, classes: Sequence[int] | None = None
     encoder = model.frontend.extractor.backbone if is_frozen else model.method.encoder
 
     def logits(pixels: Tensor) -> Tensor:
-        return model.logits(model.frontend.x_from_pixels(pixels))
+        with _unsaturated(model.method):
+            return model.logits(model.frontend.x_from_pixels(pixels))
 
     maps = [np.empty((0, *size), dtype=np.float32)]
     for rows in _batches(len(images), size):
@@ -73,6 +76,18 @@ def _score(logits: Tensor, classes: Tensor | None) -> Tensor:
     """A class's logit above the mean one. Unlike a probability, it does not saturate."""
     classes = logits.argmax(1) if classes is None else classes.to(logits.device)
     return (logits.gather(1, classes[:, None])[:, 0] - logits.mean(1)).sum()
+
+
+def _unsaturated(method: Method) -> AbstractContextManager[object]:
+    """Front-door averages probabilities, and one that underflows has no gradient."""
+    if not isinstance(method, FrontDoor):
+        return nullcontext()
+
+    def narrow(module: nn.Module, inputs: object, logits: Tensor) -> Tensor:
+        gap = (logits.amax(-1, keepdim=True) - logits.amin(-1, keepdim=True)).detach()
+        return logits / (gap / _WIDEST_LOGIT_GAP).clamp_min(1)
+
+    return method.classifier.register_forward_hook(narrow)
 
 
 @contextmanager
@@ -117,7 +132,7 @@ def _small_cam(
 ) -> Tensor:
     """The last layer's map is about 4 x 4, so the first layer's says where within each cell."""
     found = _contributions([encoder.stem, encoder.saliency_layer()], logits, pixels, classes)
-    fine, coarse = (_scaled(layer.sum(1).relu(), pixels.shape[2:]) for layer in found)
+    fine, coarse = (_scaled(layer.relu().sum(1), pixels.shape[2:]) for layer in found)
     return smooth((fine * coarse)[:, None])[:, 0].sqrt()
 
 

@@ -13,7 +13,7 @@ from unconfound.cues import get_cue
 from unconfound.inspection.explanation import Explanation, Grid
 from unconfound.report.drawing import enlarged, overlay, sheet
 from unconfound.report.page import render
-from unconfound.report.pictures import Picture
+from unconfound.report.pictures import Picture, short_path
 
 COUNTERFACTUALS = "counterfactuals.png"
 _PANEL_SIDE = 224
@@ -75,9 +75,9 @@ def reliance_sentence(found: Explanation) -> str:
         (cue for cue in shares if shares[cue] >= _NOTABLE_RELIANCE), key=lambda cue: -shares[cue]
     )
     if not notable:
-        return f"No cue flips the prediction in {_NOTABLE_RELIANCE:.0%} of tries when it changes."
+        return f"Changing any one cue flips fewer than {_NOTABLE_RELIANCE:.0%} of the predictions."
     listed = ", ".join(f"{cue} {shares[cue]:.0%}" for cue in notable)
-    return f"Changing one cue alone flips the prediction this often: {listed}."
+    return f"Predictions that flip when one cue alone is changed: {listed}."
 
 
 def explanation_pictures(found: Explanation) -> Iterator[tuple[str, Image.Image]]:
@@ -99,6 +99,7 @@ def explanation_page(found: Explanation) -> str:
 
     figures = explanation_figures(found)
     for row, image in enumerate(figures["images"]):
+        image["name"] = short_path(image["path"])
         image["panels"] = embedded(_panels(found, row))
         image["strips"] = {s: embedded(strip) for s, strip in _neighbour_strips(found, row).items()}
     return render(
@@ -108,6 +109,7 @@ def explanation_page(found: Explanation) -> str:
         descriptions={cue: get_cue(cue).description for cue in found.reliance},
         notable=_NOTABLE_RELIANCE,
         grid=found.grid and [embedded(row) for row in _grid_rows(found.grid)],
+        sources=found.grid and [short_path(name) for name in found.grid.names],
         **figures,
     )
 

@@ -1,0 +1,76 @@
+import copy
+
+import numpy as np
+import pytest
+import tiny_backbones
+import torch
+
+from unconfound.cues import cue_names
+from unconfound.data.sources import ArrayImages
+from unconfound.errors import UnconfoundError
+from unconfound.inspection.gallery import add_gallery, encode, read_gallery
+from unconfound.inspection.neighbours import nearest
+from unconfound.inspection.reliance import cue_reliance, reliance_sample_size
+
+
+def test_the_gallery_is_a_repeatable_balanced_sample_of_training_rows(erm, stamped):
+    gallery = erm.model.gallery
+    rows = [int(name.removeprefix("image ")) for name in erm.model.record["gallery"]]
+    assert gallery["labels"].bincount().tolist() == [10, 10, 10]
+    assert set(erm.examples.splits[rows]) == {"train"}
+    np.testing.assert_array_equal(gallery["labels"], stamped[1][rows])
+    np.testing.assert_array_equal(gallery["thumbnails"].permute(0, 2, 3, 1), stamped[0][rows])
+    expected = erm.model.representations(ArrayImages(stamped[0][rows]))
+    np.testing.assert_allclose(gallery["representation"], expected, atol=1e-5)
+
+    again = copy.copy(erm.model)
+    add_gallery(again, erm.examples)
+    torch.testing.assert_close(again.gallery, gallery, rtol=0, atol=0)
+
+
+def test_embeddings_have_no_gallery(train):
+    assert train(np.eye(12), [0, 1] * 6).model.gallery == {}
+
+
+def test_a_frozen_gallery_is_small_and_needs_no_new_features(tmp_path, train, stamped):
+    pixels, labels = (part[:24] for part in stamped)
+    backbone = tiny_backbones.write_resnet(tmp_path)
+    fitted = train(pixels, labels, settings={"image_size": (40, 80)}, backbone=backbone)
+    passes = []
+    fitted.model.frontend.backbone.register_forward_hook(lambda *_: passes.append(1))
+    add_gallery(fitted.model, fitted.examples)
+    assert not passes
+    assert fitted.model.gallery["thumbnails"].shape[1:] == (3, 32, 64)
+    assert [reliance_sample_size(fitted.model, n) for n in (5, 10**6)] == [5, 40]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"labels": torch.full((30,), 3)},
+        {"thumbnails": torch.zeros(30, 3, 24, 24)},
+        {"representation": torch.zeros(30, 1)},
+    ],
+)
+def test_a_damaged_gallery_is_refused(erm, stamped, damage):
+    model = copy.copy(erm.model)
+    model.gallery = model.gallery | damage
+    with pytest.raises(UnconfoundError, match="damaged"):
+        read_gallery(model, like=encode(model, ArrayImages(stamped[0][:1])))
+
+
+def test_neighbours_are_ranked_by_angle_about_the_centre():
+    known = 100 + torch.tensor([[-1.0, 0], [0, 1], [1, 0], [0, -1]])
+    (found,) = nearest(100 + torch.tensor([[4.0, 3]]), known, 3)
+    assert [neighbour.row for neighbour in found] == [2, 1, 3]
+    assert [neighbour.similarity for neighbour in found] == pytest.approx([0.8, 0.6, -0.6])
+
+
+def test_reliance_names_the_stamp_for_erm_and_not_for_auto(erm, auto, stamped):
+    images, labels = ArrayImages(stamped[0][:90]), stamped[1][:90]
+    misled = cue_reliance(erm.model, images, labels)
+    assert tuple(misled) == cue_names(removable=True)
+    assert max(misled, key=misled.get) == "border"
+    assert misled["border"] > 0.3 > 0.1 > misled["sharpness"]
+    assert cue_reliance(auto.model, images, labels)["border"] < 0.1
+    assert cue_reliance(erm.model, images, labels) == misled
