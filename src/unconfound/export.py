@@ -60,7 +60,7 @@ def export_graph(model: Model) -> Graph:
         content = graph.SerializeToString()
         difference = _largest_difference(content, name, predictor, probes)
     except Exception as error:  # A plugin's method or a user's backbone can fail in any way.
-        cause = first_line(error.__cause__ or error)
+        cause = first_line(error.__cause__ if isinstance(error.__cause__, Exception) else error)
         raise UnconfoundError(
             f"Cannot export this {model.method.name} model: {cause}. "
             "Predict with it in Python, or fit it with another method or backbone."

@@ -70,7 +70,9 @@ def test_front_door_has_three_views_and_names_stay_text(tmp_path, train, stamped
 
 
 def test_csg_mixes_s_by_row_with_v_by_column(tmp_path, train, stamped, files):
-    fitted = train(stamped[0][:60], stamped[1][:60], "csg", 5, {"baseline": False})
+    fitted = train(stamped[0][:60], stamped[1][:60], "csg", 1, {"baseline": False})
+    for weight in fitted.model.method.decoder.parameters():
+        weight.data *= 10  # A new decoder draws the same grey for every input.
     result, figures = explain_with(fitted, files[:1], tmp_path)
     assert list(figures["images"][0]["neighbours"]) == ["s", "v"]
     assert (tmp_path / "out" / "counterfactuals.png").exists()
