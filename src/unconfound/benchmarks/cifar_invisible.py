@@ -83,7 +83,7 @@ class CifarInvisible(Benchmark):
 class CifarInvisibleDev(CifarInvisible):
     name = "cifar-invisible-dev"
     summary = "For tuning: cifar-invisible with other patterns, on held-back training images."
-    metrics = Benchmark.metrics
+    metrics: ClassVar = {"accuracy": Metric("Accuracy")}
 
     def read(self) -> tuple[Pictures, Pictures]:
         return super().read()[0].held_back()

@@ -82,7 +82,7 @@ class ColoredMnist(Benchmark):
 class ColoredMnistDev(ColoredMnist):
     name = "colored-mnist-dev"
     summary = "For tuning: colored-mnist in other colours, tested on held-back training images."
-    metrics = Benchmark.metrics
+    metrics: ClassVar = {"accuracy": Metric("Accuracy")}
 
     def read(self) -> tuple[Pictures, Pictures]:
         return super().read()[0].held_back()

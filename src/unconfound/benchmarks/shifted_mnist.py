@@ -106,7 +106,7 @@ class ShiftedMnist(Benchmark):
 class ShiftedMnistDev(ShiftedMnist):
     name = "shifted-mnist-dev"
     summary = "For tuning: shifted-mnist on 6 and 7, tested on held-back training images."
-    metrics = Benchmark.metrics
+    metrics: ClassVar = {"accuracy": Metric("Accuracy")}
     digits = (6, 7)
 
     def read(self) -> tuple[Pictures, Pictures]:

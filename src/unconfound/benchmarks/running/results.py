@@ -89,7 +89,7 @@ def collect(
         notes.append(f"Oracle: each model was selected on up to {ORACLE_IMAGES} test labels.")
     notes.append(
         f"Mean ± sample deviation over {seeds} seed{'s' * (seeds > 1)}. "
-        f"The {len(finished)} runs took {seconds:,.0f} s between them."
+        f"Runs: {len(finished)}, which took {seconds:,.0f} s in all."
     )
     if any(cell and cell.published for t in tables for _, cells in t.rows for cell in cells):
         notes.append(f"In square brackets, the published figure: {benchmark.reference}.")

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -59,6 +59,13 @@ def _extract_features(pending: list[StoredRun], workers: InProcess | Pool) -> No
         wait([workers.submit(Session.extract, runs, shard, len(shards)) for shard in shards])
 
 
+def _reason(error: BaseException) -> str:
+    if isinstance(error, BrokenExecutor):
+        return "Its worker died, perhaps for lack of memory. Try --jobs 1."
+    kind = "" if isinstance(error, UnconfoundError) else f"{type(error).__name__}: "
+    return " ".join(f"{kind}{error}".split())
+
+
 class _Schedule:
     def __init__(self, pending: list[StoredRun], workers: InProcess | Pool) -> None:
         self.waiting, self.total, self.workers = deque(pending), len(pending), workers
@@ -98,8 +105,7 @@ class _Schedule:
     def _finish(self, future: Future[Any]) -> None:
         item, lock = self.running[future]
         if error := future.exception():
-            kind = "" if isinstance(error, UnconfoundError) else f"{type(error).__name__}: "
-            self.failures.append(f"{item.run} failed. {kind}{error}")
+            self.failures.append(f"{item.run} failed. {_reason(error)}")
             outcome = self.failures[-1]
         else:
             scores, seconds = future.result()

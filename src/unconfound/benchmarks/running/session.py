@@ -104,6 +104,7 @@ class Session:
             wanted = [(source, precision), *((test, "float32") for test in tests)]
             wanted += [(tests[0], precision)] if run.row.takes_target else []
             for images, precision in wanted:
+                assert isinstance(images, Images)
                 if (key := (frontend, images, precision)) not in done:
                     done.add(key)
                     owners = [int(images.digest(i)[:8], 16) % shards for i in range(len(images))]

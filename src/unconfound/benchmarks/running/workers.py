@@ -53,21 +53,27 @@ class Pool:
         # Classes from a script or a notebook travel by value, and others by name.
         classes = (benchmark_class(setup.benchmark), [method_class(name) for name in methods])
         self._arguments = (setup, _plugin_files(), cloudpickle.dumps(classes), os.getpid())
-        self._executor = self._start()
+        # An executor for each worker, because one that dies fails all its executor's runs.
+        self._latest: dict[ProcessPoolExecutor, Future[Any]] = {}
 
     def submit(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """At most `count` pieces of work may be under way."""
+        idle = (executor for executor, future in self._latest.items() if future.done())
+        executor = next(idle) if len(self._latest) == self.count else self._start()
         try:
-            return self._executor.submit(_in_worker, work, *arguments)
-        except BrokenProcessPool:  # A worker died, and the runs under way have failed with it.
-            self._executor = self._start()
-            return self._executor.submit(_in_worker, work, *arguments)
+            self._latest[executor] = executor.submit(_in_worker, work, *arguments)
+        except BrokenProcessPool:
+            del self._latest[executor]
+            return self.submit(work, *arguments)
+        return self._latest[executor]
 
     def close(self) -> None:
-        self._executor.shutdown(kill_workers=True)
+        for executor in self._latest:
+            executor.shutdown(kill_workers=True)
 
     def _start(self) -> ProcessPoolExecutor:
         return ProcessPoolExecutor(
-            self.count, initializer=_start_worker, initargs=self._arguments, env=_ONE_THREAD
+            1, initializer=_start_worker, initargs=self._arguments, env=_ONE_THREAD
         )
 
 
