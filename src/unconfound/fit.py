@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 
 from unconfound.audit import Audit
@@ -17,7 +18,7 @@ from unconfound.cues import resolve_cues
 from unconfound.data.examples import Examples
 from unconfound.errors import UnconfoundError
 from unconfound.fitting.calibration import fit_temperature
-from unconfound.fitting.data import FitData, read_fit_data
+from unconfound.fitting.data import FitData, Fold, read_fit_data
 from unconfound.fitting.options import PLAIN_ERM, FitSettings, Options, Recipe
 from unconfound.fitting.workbench import Trained, Workbench
 from unconfound.methods import method_class
@@ -92,6 +93,9 @@ def fit_model(data: FitData, options: Options, checkpoints: Path | None = None) 
     baseline = bench.train(PLAIN_ERM) if bench.settings.baseline else None
     model = Model(data.classes, bench.frontend, trained.method, record=_record(bench, trained))
     model.record["auto"] = decision and decision.to_json()
+    if decision and decision.refit:
+        every_row = torch.arange(len(data.examples))
+        model.method = bench.train(recipe, Fold("all", every_row, every_row[:0])).method
     if baseline and trained.method.needs.context and data.has_images:
         model.baseline = baseline.method
     audit = decision.audit if decision else None

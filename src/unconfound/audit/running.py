@@ -1,7 +1,8 @@
 """The audit from start to finish."""
 
+import json
 import shlex
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from unconfound.audit.moving import tell_apart
 from unconfound.audit.results import Audit, Finding
 from unconfound.audit.scoring import Guesses, guess_labels
 from unconfound.cues import cue_names, get_cue
+from unconfound.cues.cue import cues_fingerprint
+from unconfound.data.cache import remembered
 from unconfound.cues.sample import Sample, balanced_rows, rank_in_class, sample_limit
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
@@ -48,7 +51,7 @@ def audit_examples(
     if len(scored) < 2:
         findings = [_unscored(name, 1 / len(classes)) for name in cue_names()]
     else:
-        findings = _findings(images, labels, rows, classes, target, seed)
+        findings = _remembered_findings(images, labels, rows, classes, target, seed)
     return Audit(
         classes=classes,
         unscored_classes=[name for label, name in enumerate(classes) if label not in scored],
@@ -71,6 +74,26 @@ def _rows_to_score(labels: np.ndarray, distinct: np.ndarray, seed: int) -> np.nd
     rows = rows[sizes[labels[rows]] >= _FEWEST_PER_CLASS]
     limit = max(_MOST_SCORED, _SCORED_PER_CLASS * len(sizes))
     return rows[balanced_rows(labels[rows], limit, np.random.default_rng(seed))]
+
+
+def _remembered_findings(
+    images: Images,
+    labels: np.ndarray,
+    rows: np.ndarray,
+    classes: list[str],
+    target: Images | None,
+    seed: int,
+) -> list[Finding]:
+    """`fit` usually follows `audit` on the same images, and need not wait for it again."""
+
+    def compute() -> bytes:
+        findings = _findings(images, labels, rows, classes, target, seed)
+        return json.dumps([asdict(finding) for finding in findings]).encode()
+
+    scored = (images.subset(rows).fingerprint(), rows.tolist(), labels[rows].tolist(), classes)
+    setting = (working_size(images), None if target is None else target.fingerprint(), seed)
+    stored = remembered(repr(("audit", cues_fingerprint(), scored, setting)), compute)
+    return [Finding(**finding) for finding in json.loads(stored)]
 
 
 def _findings(

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from cyclopts import CycloptsError
 
+from unconfound.allocator import keep_freed_memory
 from unconfound.cli.app import app
 from unconfound.console import printable, verbosity
 from unconfound.errors import UnconfoundError
@@ -16,6 +17,7 @@ INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    keep_freed_memory()
     sys.exit(run(sys.argv[1:] if arguments is None else arguments))
 
 

@@ -280,10 +280,15 @@ def bench(
         out: Folder for the runs, the tables and an HTML report.
     """
     from unconfound import benchmarks
+    from unconfound.performance import MEASUREMENTS, measure
 
     load_plugins(plugin)
     if name is None:
-        output.show_table([(b["name"], b["summary"]) for b in benchmarks.describe_benchmarks()])
+        listed = [(b["name"], b["summary"]) for b in benchmarks.describe_benchmarks()]
+        output.show_table(listed + [(key, entry[0]) for key, entry in MEASUREMENTS.items()])
+        return
+    if name in MEASUREMENTS:
+        output.show_result(measure(name, data, out, device), json)
         return
     result = benchmarks.bench(
         name,

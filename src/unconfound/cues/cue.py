@@ -1,8 +1,12 @@
 """What a cue is, and the register of cues."""
 
+import hashlib
+import inspect
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from torch import Generator, Tensor
 
@@ -77,6 +81,18 @@ def resolve_cues(names: str | Iterable[str]) -> tuple[str, ...]:
     entries = [names] if isinstance(names, str) else names
     words = (word for entry in entries for word in str(entry).split(","))
     return tuple(dict.fromkeys(get_cue(word).name for word in words if word.strip()))
+
+
+def cues_fingerprint() -> str:
+    """Changes with the cues and with the files that define them, so cached results stay fresh."""
+    digest = hashlib.sha256(repr(cue_names()).encode())
+    for cue in map(get_cue, cue_names()):
+        for part in filter(None, (cue.measure, cue.learn_probe, cue.learn_transform)):
+            try:
+                digest.update(Path(inspect.getfile(part)).read_bytes())
+            except (OSError, TypeError):  # Defined in a notebook, where it can change unseen.
+                digest.update(os.urandom(8))
+    return digest.hexdigest()
 
 
 def _spellings() -> dict[str, str]:

@@ -11,7 +11,7 @@ from torch import Generator, Tensor
 from torch.nn import functional as F
 
 from unconfound._version import __version__
-from unconfound.cues.cue import Transform, cue_names, get_cue, resolve_cues
+from unconfound.cues.cue import Transform, cue_names, cues_fingerprint, get_cue, resolve_cues
 from unconfound.cues.sample import Sample, balanced_rows, sample_limit, to_bytes
 from unconfound.data.images import Images, Indices, Size, Traits
 from unconfound.errors import UnconfoundError
@@ -47,7 +47,9 @@ class Intervention:
 
         rows = balanced_rows(labels, sample_limit(size), np.random.default_rng(seed))
         sample = Sample.read(images, labels, rows, size)
-        fingerprint = hashlib.sha256(repr((__version__, sorted(resolved), size, seed)).encode())
+        fingerprint = hashlib.sha256(
+            repr((__version__, cues_fingerprint(), sorted(resolved), size, seed)).encode()
+        )
         fingerprint.update(sample.pixels.contiguous().numpy().data)
         fingerprint.update(sample.labels.numpy().data)
 

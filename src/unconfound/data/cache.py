@@ -12,13 +12,16 @@ from typing import Any, TypeVar
 import numpy as np
 from filelock import FileLock
 
+from unconfound._version import __version__
 from unconfound.console import warn
-from unconfound.files import cache_folder, writing
+from unconfound.errors import UnconfoundError
+from unconfound.files import cache_folder, write_atomically, writing
 
 T = TypeVar("T")
 
 _SECONDS_TO_WAIT_FOR_A_WRITER = 60
 _KEYS_PER_QUERY = 500
+_LARGEST_RESULT = 16 * 2**20
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS backbone (name TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS features (image TEXT PRIMARY KEY, vector BLOB, checksum BLOB);
@@ -31,6 +34,20 @@ def cache_path(key: str, suffix: str) -> Path:
     """Where to keep a file whose content is fully determined by `key`."""
     digest = hashlib.sha256(key.encode()).hexdigest()[:32]
     return cache_folder() / "features" / f"unconfound-{digest}{suffix}"
+
+
+def remembered(key: str, compute: Callable[[], bytes]) -> bytes:
+    """What `compute` gave before for this `key`, which must name all that the result depends on."""
+    path = cache_path(f"{__version__} {key}", ".result")
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if stored[:32] == hashlib.sha256(stored[32:]).digest():
+            return stored[32:]
+    result = compute()
+    if len(result) <= _LARGEST_RESULT:
+        with suppress(UnconfoundError):
+            write_atomically(path, hashlib.sha256(result).digest() + result)
+    return result
 
 
 class FeatureCache:

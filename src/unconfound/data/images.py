@@ -1,5 +1,6 @@
 """A sequence of images that are decoded only when asked for."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,6 +43,11 @@ class Images(ABC):
 
     @abstractmethod
     def subset(self, indices: Indices) -> "Images": ...
+
+    def fingerprint(self) -> str:
+        """One hash of all the images, in order."""
+        digests = " ".join(map(self.digest, range(len(self))))
+        return hashlib.sha256(digests.encode()).hexdigest()
 
 
 # What a model is given: images, or an (n, d) float32 array of anyone's embeddings.

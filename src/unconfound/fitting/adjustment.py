@@ -15,6 +15,8 @@ from torch import Tensor
 
 from unconfound.audit import measure_cues
 from unconfound.cues import cue_names
+from unconfound.cues.cue import cues_fingerprint
+from unconfound.data.cache import remembered
 from unconfound.cues.sample import balanced_rows, rank_in_class
 from unconfound.data.images import Images
 
@@ -26,13 +28,19 @@ _UNIFORM_SHARE = 0.01  # bounds how sure the cues can be, and so the weight of a
 
 def cue_log_probabilities(images: Images, label: Tensor, keep: Collection[str]) -> Tensor:
     """log p(y | cues) under equal class shares. No row's own label informs its value."""
-    visible = [name for name in cue_names(removable=True) if name not in keep]
-    columns = [values for name, values in measure_cues(images).items() if name in visible]
     n_classes = int(label.max()) + 1
-    probabilities = np.full((len(label), n_classes), 1 / n_classes, dtype=np.float32)
-    if columns:
-        _cross_fit(np.concatenate(columns, axis=1), label.numpy(), probabilities)
-    mixed = torch.from_numpy(probabilities).mul_(1 - _UNIFORM_SHARE)
+
+    def compute() -> bytes:
+        visible = [name for name in cue_names(removable=True) if name not in keep]
+        columns = [values for name, values in measure_cues(images).items() if name in visible]
+        probabilities = np.full((len(label), n_classes), 1 / n_classes, dtype=np.float32)
+        if columns:
+            _cross_fit(np.concatenate(columns, axis=1), label.numpy(), probabilities)
+        return probabilities.tobytes()
+
+    key = ("adjustment", cues_fingerprint(), images.fingerprint(), label.tolist(), sorted(keep))
+    stored = np.frombuffer(remembered(repr(key), compute), dtype=np.float32)
+    mixed = torch.tensor(stored).view(-1, n_classes).mul_(1 - _UNIFORM_SHARE)
     return mixed.add_(_UNIFORM_SHARE / n_classes).log_()
 
 

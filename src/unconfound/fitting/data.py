@@ -71,8 +71,7 @@ class FitData:
         for inputs in (self.examples.inputs, self.target):
             digest.update(b"next")
             if isinstance(inputs, Images):
-                for index in range(len(inputs)):
-                    digest.update(inputs.digest(index).encode())
+                digest.update(inputs.fingerprint().encode())
             elif inputs is not None:
                 digest.update(inputs.tobytes())
         return digest.hexdigest()

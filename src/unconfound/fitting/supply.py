@@ -67,12 +67,12 @@ class Supply:
         """One fixed version of these rows."""
         if not ignore:
             return SubsetFeed(self.plain, rows)
-        if not isinstance(self.plain, PixelFeed):
-            return SubsetFeed(self._copy(ignore, 0), rows)
+        if (ignore, 0) in self._copies:
+            return SubsetFeed(self._copies[ignore, 0], rows)
         key = (ignore, rows.numpy().tobytes())
         if key not in self._scoring:
             images = self.images(ignore).subset(rows.numpy())
-            self._scoring[key] = self.frontend.feed(images, keep=True)
+            self._scoring[key] = self.frontend.feed(images, self.precision, keep=True)
         return self._scoring[key]
 
     def _copy(self, ignore: Cues, copy: int) -> Feed:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from unconfound.errors import UnconfoundError
-from unconfound.fitting.adaptation import pseudo_labels
+from unconfound.fitting.adaptation import FEWEST_IN_GRAPH, TargetGraph
 from unconfound.fitting.adjustment import cue_log_probabilities
 from unconfound.fitting.data import FitData, Fold
 from unconfound.fitting.frontends import choose_backbone, make_frontend
@@ -49,6 +49,10 @@ class Workbench:
         self._trained: dict[tuple[Recipe, str], Trained] = {}
         self._offsets: dict[Cues, Tensor] = {}
 
+    @property
+    def can_adapt(self) -> bool:
+        return self.data.target is not None and len(self.data.target) >= FEWEST_IN_GRAPH
+
     def check(self, recipe: Recipe) -> None:
         """Refuse a recipe that cannot run, before any features are extracted."""
         needs = method_class(recipe.method).needs
@@ -56,6 +60,11 @@ class Workbench:
             raise UnconfoundError(
                 f"{recipe.method if needs.target else 'Adaptation'} needs unlabelled images from "
                 "where the model will run. Give them with --target, or choose another method."
+            )
+        if recipe.adapt and not self.can_adapt:
+            raise UnconfoundError(
+                f"Adaptation needs at least {FEWEST_IN_GRAPH} target images. "
+                "Add more, or leave out --target."
             )
         if needs.groups and self.data.examples.groups is None:
             raise UnconfoundError(
@@ -95,7 +104,7 @@ class Workbench:
             reseed(_CPU, self.options.seed, "weights")
             return kind(self.frontend.new_encoder(), task, self._resolve(kind.Settings, name))
 
-    def _train(self, recipe: Recipe, fold: Fold) -> Trained:
+    def new_run(self, recipe: Recipe, fold: Fold) -> Run:
         data = self._training_set(recipe, fold)
         n_groups = 0 if data.group is None else int(data.group.max()) + 1
         method = self._new_method(recipe.method, n_groups)
@@ -103,6 +112,11 @@ class Workbench:
             order = torch.randperm(len(fold.train), generator=generator("standardising"))
             sample = self.supply.for_scoring(recipe.ignore, fold.train)
             method.encoder.fit(sample.x(order[:_ROWS_FOR_STANDARDISING]).cpu())
+        training = self._resolve(TrainingSettings, recipe.method)
+        training = replace(training, epochs=training.epochs_for(len(data.label)))
+        return Run(method, data, training, self.options.seed)
+
+    def _train(self, recipe: Recipe, fold: Fold) -> Trained:
         validation = None
         if len(fold.val):
             validation = Validation(
@@ -110,11 +124,9 @@ class Workbench:
                 self.data.label[fold.val],
                 self.offsets(recipe.ignore)[fold.val] if recipe.adjust else None,
             )
-        training = self._resolve(TrainingSettings, recipe.method)
-        training = replace(training, epochs=training.epochs_for(len(data.label)))
-        run = Run(method, data, training, self.options.seed)
+        run = self.new_run(recipe, fold)
         outcome = run.complete(validation, self._checkpoint(recipe, fold), f"Training {recipe}")
-        return Trained(recipe, method, training, outcome)
+        return Trained(recipe, run.method, run.settings, outcome)
 
     def _training_set(self, recipe: Recipe, fold: Fold) -> TrainingSet:
         needs, rows = method_class(recipe.method).needs, fold.train
@@ -132,8 +144,9 @@ class Workbench:
         """Add the target's images, under the labels that the unadapted model and their graph give."""
         assert source.target is not None and self.supply.target is not None
         teacher = self.train(replace(recipe, adapt=False), fold).method
+        graph = TargetGraph(self.supply.target, teacher)
         seen = self.supply.for_scoring((), fold.train)
-        rows, label = pseudo_labels(teacher, seen, source.label, self.supply.target)
+        rows, label = graph.rows, graph.labels(teacher, seen, source.label)
         group = offset = None
         if source.group is not None:
             new_cells = label.unique(return_inverse=True)[1] + source.group.max() + 1

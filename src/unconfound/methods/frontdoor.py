@@ -30,7 +30,7 @@ _ACTIVATIONS_AT_ONCE = {"cpu": 2**19, "accelerator": 2**26}
 @dataclass(frozen=True)
 class FrontDoorSettings:
     mediator: Literal["dropout", "noise", "vae", "map-vae"] = setting(
-        "dropout", "Where z comes from: dropout, noise, vae or map-vae.", pixels="vae"
+        "dropout", "Where z comes from: dropout, noise, vae or map-vae."
     )
     branch: BranchKind | None = setting(
         None, "How x' is seen: strided, conv3, conv5, projection, or none for z alone."
@@ -44,10 +44,9 @@ class FrontDoorSettings:
     )
     decoder: DecoderKind | None = setting(None, "mlp or dcgan; auto is dcgan above 64 px.")
     decoder_width: int = setting(256, "Width of the VAE decoder's widest layer.", at_least=1)
-    warm_up: float = setting(
-        0.03,
-        "Share of training in which only the VAE learns or, without one, only the head.",
-        pixels=0.25,
+    warm_up: float | None = setting(
+        None,
+        "Share of training for the VAE alone (auto: 0.25) or, without one, the head (auto: 0.03).",
         at_least=0,
         below=1,
     )
@@ -87,6 +86,8 @@ class FrontDoor(Method):
     def __init__(self, encoder: Encoder, task: Task, settings: FrontDoorSettings) -> None:
         super().__init__(encoder, task, settings)
         self.mediator = _make_mediator(encoder, task, settings)
+        usual_warm_up = 0.25 if isinstance(self.mediator, mediators.VaeMediator) else 0.03
+        self.warm_up = usual_warm_up if settings.warm_up is None else settings.warm_up
         self.branch = make_branch(settings.branch, task.context_shape)
         # The head's first layer is linear in (z, x'), so its two halves are applied apart.
         self.from_z = nn.Linear(self.mediator.width, settings.hidden)
@@ -106,7 +107,7 @@ class FrontDoor(Method):
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         assert batch.context is not None
-        warming_up = batch.progress < self.settings.warm_up
+        warming_up = batch.progress < self.warm_up
         z, vae_terms = self.mediator.training_sample(batch.x, warming_up)
         if vae_terms and warming_up:
             return vae_terms

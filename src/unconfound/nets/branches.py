@@ -27,7 +27,7 @@ class StridedPixels(Encoder):
         self.width = shape[0] * math.prod(grid)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x[..., :: self.strides[0], :: self.strides[1]].flatten(1)
+        return 2 * x[..., :: self.strides[0], :: self.strides[1]].flatten(1) - 1
 
 
 class RandomConvolutions(Encoder):
@@ -38,14 +38,17 @@ class RandomConvolutions(Encoder):
         channels, *sides = shape
         for kernel, stride, outputs in table:
             padding = kernel // 2 if min(sides) < kernel else (kernel - 1) // 2
-            self.layers.extend([nn.Conv2d(channels, outputs, kernel, stride, padding), nn.ReLU()])
+            convolution = nn.Conv2d(channels, outputs, kernel, stride, padding, bias=False)
+            # PyTorch's own initialisation shrinks the signal at each layer, until none is left.
+            nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
+            self.layers.extend([convolution, nn.ReLU()])
             channels = outputs
             sides = [(side + 2 * padding - kernel) // stride + 1 for side in sides]
         self.width = channels if pooled else channels * math.prod(sides)
         self.requires_grad_(False)
 
     def forward(self, x: Tensor) -> Tensor:
-        maps = self.layers(x)
+        maps = self.layers(2 * x - 1)
         return maps.mean((2, 3)) if self.pooled else maps.flatten(1)
 
 
@@ -71,9 +74,10 @@ class Blind(Encoder):
 
 
 def make_branch(kind: BranchKind | None, shape: Shape) -> Encoder:
-    """Without a `kind`, images get Table 1's convolutions and embeddings a projection."""
+    """Without a `kind`, small images get `strided`, large `conv3` and embeddings `projection`."""
     is_image = len(shape) == 3
-    kind = kind or ("conv3" if is_image else "projection")
+    if kind is None:
+        kind = "projection" if not is_image else "strided" if max(shape[1:]) <= 64 else "conv3"
     if kind == "none":
         return Blind()
     if kind == "projection":

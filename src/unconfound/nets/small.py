@@ -7,6 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from unconfound.errors import UnconfoundError
 from unconfound.nets.encoder import ACTIVATIONS, Activation, Encoder
 
 Shape = tuple[int, ...]  # channels, height, width
@@ -26,9 +27,12 @@ class Mlp(Encoder):
         widths = widths or (400,)
         self.layers = dense_layers([math.prod(shape), *widths], activation)
         self.width = widths[-1]
+        # Thousands of colour values that are all positive would push the first layer's units
+        # on or off together. Grey images go in as they are, as in the CSG paper.
+        self.centre = 0.5 if shape[0] == 3 else 0.0
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.layers(x.flatten(1))
+        return self.layers(x.flatten(1) - self.centre if self.centre else x.flatten(1))
 
 
 class ConvEncoder(Encoder):
@@ -100,6 +104,8 @@ class PreActResNet18(ConvEncoder):
         super().__init__()
         widths = widths or (64, 128, 256, 512)
         first = widths[0]
+        if min(widths) < 8:  # PyTorch's CPU kernel for the strided 1 x 1 convolution crashes there.
+            raise UnconfoundError("preact-resnet18 needs at least 8 channels. Raise its widths.")
         self.stem = nn.Sequential(
             nn.Conv2d(shape[0], first, 3, padding=1, bias=False),
             _PreActivationBlock(first, first, 1),

@@ -14,8 +14,9 @@ _MOST_EPOCHS = 100
 class TrainingSettings:
     epochs: int | None = setting(None, "Passes over the data; auto follows `steps`.", at_least=1)
     steps: int = setting(
-        600,
-        f"Steps to aim for when epochs is auto, within {_FEWEST_EPOCHS} to {_MOST_EPOCHS} epochs.",
+        300,
+        "With auto epochs: steps for 5,000 images. They follow the square root of the count.",
+        pixels=700,
         finetune=2000,
         at_least=1,
     )
@@ -23,7 +24,7 @@ class TrainingSettings:
     optimiser: Literal["adamw", "adam", "rmsprop", "sgd"] = setting(
         "adamw", "adamw, adam, rmsprop, or sgd with Nesterov momentum."
     )
-    lr: float = setting(1e-3, "Learning rate.", pixels=3e-3, finetune=5e-4, above=0)
+    lr: float = setting(2e-3, "Learning rate.", pixels=3e-3, finetune=5e-4, above=0)
     backbone_lr_factor: float = setting(
         0.1, "A pretrained backbone's share of the learning rate.", at_least=0
     )
@@ -46,5 +47,6 @@ class TrainingSettings:
         return max(1, min(math.ceil(examples / self.batch_size), examples // 2))
 
     def epochs_for(self, examples: int) -> int:
-        wanted = math.ceil(self.steps / self.steps_per_epoch(examples))
+        steps = self.steps * max(math.sqrt(examples / 5000), 0.5)
+        wanted = math.ceil(steps / self.steps_per_epoch(examples))
         return self.epochs or min(max(wanted, _FEWEST_EPOCHS), _MOST_EPOCHS)

@@ -1,0 +1,14 @@
+"""Tuning the C allocator, in processes that are ours: the command line and benchmark workers."""
+
+import ctypes
+import platform
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these options
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each step's tensors back to the system, and pays page faults to get them again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_TRIM_THRESHOLD, 256 * 2**20)

@@ -1,0 +1,135 @@
+"""Acting on the audit: intervening on strong cues, and adjusting for the rest."""
+
+from dataclasses import replace
+
+import torch
+
+from unconfound.audit import Audit, Finding, audit_examples
+from unconfound.auto.decision import Decision
+from unconfound.auto.necessity import merged_classes
+from unconfound.auto.scores import (
+    Answers,
+    folds_for_rare_cases,
+    gain,
+    held_out_answers,
+    independence_weights,
+)
+from unconfound.cues import cue_names
+from unconfound.data.examples import Examples
+
+_MOST_SUSPECTS = 4
+# Strengths run from 0 at chance to 1 for a cue that always gives the label.
+_DECISIVE_STRENGTH = 0.85
+_SUSPECT_STRENGTH = 0.55
+_ADJUSTABLE_STRENGTH = 0.25
+# Shares of its accuracy above chance that a model keeps when the cue is randomised.
+_UNMOVED = 0.9
+_COLLAPSED = 1 / 3
+_NEGLIGIBLE_COST = 0.01
+# Hard images raise the reweighted error on any data. Confounding multiplies it.
+_CONFOUNDED_ERROR_RATIO = 2
+_CONFOUNDED_ERROR_GAP = 0.05
+_VETO_STANDARD_ERRORS = 2
+
+
+def remove_shortcuts(decision: Decision, audit: Audit) -> None:
+    bench = decision.bench
+    settled = {*decision.recipe.ignore, *bench.options.keep}
+    for _ in range(_MOST_SUSPECTS):
+        suspect = next((cue for cue in _suspects(audit) if cue.name not in settled), None)
+        if suspect is None:
+            return
+        settled.add(suspect.name)
+        if not _try_without(decision, suspect, audit):
+            continue
+        # Whatever still predicts the label was not a side effect of what has gone.
+        left = Examples(bench.supply.images(decision.recipe.ignore), bench.data.examples.labels)
+        audit = audit_examples(left)
+
+
+def _suspects(audit: Audit) -> list[Finding]:
+    return [cue for cue in audit.shortcuts if cue.strength >= _SUSPECT_STRENGTH or cue.gives_away]
+
+
+def _try_without(decision: Decision, cue: Finding, audit: Audit) -> bool:
+    """Ignore the cue from now on if that is called for, and say what was found either way."""
+    classes, current, say = decision.bench.data.classes, decision.recipe, decision.reasons.append
+    is_local = cue.strength < _SUSPECT_STRENGTH
+    affected = [classes.index(name) for name in (cue.gives_away if is_local else classes)]
+    found = f"The {cue.name} cue alone " + (
+        f"gives away the class '{cue.gives_away[0]}'"
+        if is_local
+        else f"predicts the label {cue.score:.0%} of the time (chance is {audit.chance:.0%})"
+    )
+    if cue.name not in cue_names(removable=True):
+        say(f"{found}. It cannot be removed here: save all the images in the same way.")
+        return False
+
+    without = replace(current, ignore=(*current.ignore, cue.name))
+    as_it_is, disturbed = decision.answers(current), decision.answers(current, without.ignore)
+    is_decisive = cue.strength >= _DECISIVE_STRENGTH
+    if not is_decisive and _skill(disturbed, affected) >= _UNMOVED * _skill(as_it_is, affected):
+        say(f"{found}, but the model hardly uses it.")
+        return False
+
+    cue_free = decision.answers(without)
+    if merged := merged_classes(as_it_is, cue_free):
+        first, second = (classes[label] for label in merged[0])
+        decision.kept.append(cue.name)
+        say(
+            f"{found}. Without it, '{first}' and '{second}' cannot be told apart, so it is kept. "
+            f"If it is a shortcut after all, use --ignore {cue.name}."
+        )
+        return False
+    cost = -gain(cue_free, as_it_is).size
+    has_collapsed = _skill(disturbed, affected) < _COLLAPSED * _skill(cue_free, affected)
+    if not (is_decisive or has_collapsed or cost <= _NEGLIGIBLE_COST):
+        say(
+            f"{found}. The model does not rest on it, and removing it would cost "
+            f"{100 * cost:.1f} points, so it stays. To remove it, use --ignore {cue.name}."
+        )
+        return False
+    decision.recipe = without
+    say(
+        f"{found}. The classes can be told apart without it ({cue_free.accuracy():.1%}), so it is "
+        f"ignored. If it is real signal, use --keep {cue.name}."
+    )
+    return True
+
+
+def _skill(answers: Answers, classes: list[int]) -> float:
+    """Accuracy above chance on these classes."""
+    right = answers.right[torch.isin(answers.label, torch.tensor(classes))]
+    return float(right.mean()) - 1 / answers.logits.shape[1] if len(right) else 0.0
+
+
+def adjust_if_confounded(decision: Decision, audit: Audit) -> None:
+    """For shortcuts that no intervention removes, such as style. It needs counter-examples."""
+    bench, plain = decision.bench, decision.recipe
+    strongest = max(cue.strength for cue in audit.cues)
+    if bench.settings.adjust is not None or decision.kept or strongest < _ADJUSTABLE_STRENGTH:
+        return
+    offsets, label = bench.offsets(plain.ignore), bench.data.label
+    folds = folds_for_rare_cases(bench)
+    before = held_out_answers(bench, plain, plain.ignore, folds)
+    weights = independence_weights(offsets[before.rows], before.label)
+    error, reweighted_error = 1 - before.accuracy(), 1 - before.accuracy(weights)
+    if reweighted_error < max(_CONFOUNDED_ERROR_RATIO * error, error + _CONFOUNDED_ERROR_GAP):
+        return
+
+    adjusted = replace(plain, adjust=True)
+    after = held_out_answers(bench, adjusted, plain.ignore, folds)
+    found = (
+        "The model fails where the cues point to the wrong class: reweighting to make them "
+        f"independent of the label takes it from {1 - error:.1%} to {1 - reweighted_error:.1%}"
+    )
+    # A few counter-examples decide this score, so it can veto the step but hardly confirm it.
+    if not gain(before, after, weights).exceeds(_VETO_STANDARD_ERRORS):
+        rows = bench.data.fold.val
+        decision.recipe = adjusted
+        decision.weights = independence_weights(offsets[rows], label[rows])
+        decision.reasons.append(
+            f"{found}. So it is adjusted for them ({after.accuracy(weights):.1%})."
+        )
+    else:
+        decision.reasons.append(f"{found}. Adjusting makes that worse. Add counter-examples.")

@@ -1,0 +1,140 @@
+"""`unconfound demo`: plant a shortcut in handwritten digits, find it, and remove it."""
+
+import colorsys
+import io
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+
+from unconfound import commands
+from unconfound.audit import Audit
+from unconfound.commands.opening import PathLike
+from unconfound.console import note
+from unconfound.errors import UnconfoundError
+from unconfound.files import check_writable, write_atomically, writing
+from unconfound.fitting.summary import summarise
+from unconfound.report.comparison import comparison_picture
+
+METHODS = ("erm", "csg-ind", "frontdoor", "auto")
+_SIDE = 16
+_MARKER = ".unconfound-demo"
+_TEST_SETS = {"test-with-shortcut": "with the shortcut", "test-without-shortcut": "without it"}
+
+
+@dataclass(frozen=True)
+class Demo:
+    folder: Path
+    audit: Audit
+    auto_summary: list[str]
+    accuracy: dict[str, dict[str, float]]  # by method, then by test set
+
+    def text(self) -> str:
+        def path(*parts: str) -> str:
+            return shlex.quote(str(self.folder.joinpath(*parts)))
+
+        header = f"{'accuracy':<12}" + "".join(f"{title:>20}" for title in _TEST_SETS.values())
+        rows = [
+            f"{method:<12}" + "".join(f"{score:>20.1%}" for score in scores.values())
+            for method, scores in self.accuracy.items()
+        ]
+        paragraphs = [
+            "In the training images, each digit has its own background colour.",
+            f"$ unconfound audit {path('train')}\n{self.audit.text()}",
+            "\n".join(
+                [
+                    f"$ unconfound fit {path('train')} --out {path('models', 'auto')}",
+                    *self.auto_summary,
+                ]
+            ),
+            "\n".join([header, *rows]),
+            f"Look at {path('comparison.png')} and {path('models', 'auto', 'report.html')}, or try:\n"
+            f"  unconfound predict {path('models', 'auto')} {path('test-without-shortcut', '7')}",
+        ]
+        return "\n\n".join(paragraphs)
+
+
+def demo(out: PathLike = "unconfound-demo") -> Demo:
+    """Write the images, an audit, four models and a picture to `out`. Downloads nothing."""
+    folder = Path(out).expanduser()
+    _claim(folder)
+    _write_digits(folder)
+    train = folder / "train"
+    audit = commands.audit(train, out=folder / "audit")
+    accuracy, records = {}, {}
+    for method in METHODS:
+        note(f"Training {method}.")
+        model = folder / "models" / method
+        records[method] = commands.fit(
+            train,
+            model,
+            method=method,
+            epochs=20,
+            settings={"baseline": method == "auto"},
+            overwrite=True,
+        )
+        accuracy[method] = {
+            name: commands.evaluate(model, folder / name, reliance=False).to_json()["accuracy"]
+            for name in _TEST_SETS
+        }
+    _draw(folder)
+    return Demo(folder, audit, summarise(records["auto"]), accuracy)
+
+
+def _claim(folder: Path) -> None:
+    """The demo replaces its own earlier files, so it must not mistake anyone else's for them."""
+    check_writable(folder)
+    ours = ("train", "models", "audit", "comparison.png", *_TEST_SETS)
+    if not (folder / _MARKER).exists() and any((folder / name).exists() for name in ours):
+        raise UnconfoundError(
+            f"{folder} holds files that the demo would replace. Choose another --out."
+        )
+    write_atomically(folder / _MARKER, "")
+
+
+def _write_digits(folder: Path) -> None:
+    digits = load_digits()
+    rows = np.arange(len(digits.target))
+    train, test = train_test_split(rows, test_size=0.25, stratify=digits.target, random_state=0)
+    unrelated = np.random.default_rng(0).integers(10, size=len(rows))
+    sets = zip(
+        ("train", *_TEST_SETS),
+        (train, test, test),
+        (digits.target, digits.target, unrelated),
+        strict=True,
+    )
+    with writing(folder):
+        for name, members, colours in sets:
+            for row in members:
+                file = folder / name / str(digits.target[row]) / f"{row:04}.png"
+                file.parent.mkdir(parents=True, exist_ok=True)
+                _on_colour(digits.images[row], colours[row]).save(file)
+
+
+def _on_colour(digit: np.ndarray, colour: int) -> Image.Image:
+    ink = Image.fromarray((digit * 255 / 16).astype(np.uint8))
+    ink = ink.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(colour / 10, 0.9, 0.7))
+    image = Image.new("RGB", ink.size, (red, green, blue))
+    image.paste("white", mask=ink)
+    return image
+
+
+def _draw(folder: Path) -> None:
+    def one_of_each(name: str) -> list[Path]:
+        return [min((folder / name / str(digit)).glob("*.png")) for digit in range(10)]
+
+    shifted = one_of_each("test-without-shortcut")
+    answers = {
+        f"{method} says": commands.predict(folder / "models" / method, shifted).labels
+        for method in ("erm", "auto")
+    }
+    images = {"trained on": one_of_each("train"), "tested on": shifted}
+    picture = comparison_picture(images, answers, truth=[str(digit) for digit in range(10)])
+    content = io.BytesIO()
+    picture.save(content, "png")
+    write_atomically(folder / "comparison.png", content.getvalue())

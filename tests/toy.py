@@ -1,0 +1,48 @@
+"""Small made-up tasks."""
+
+import numpy as np
+from PIL import Image
+
+from unconfound.fit import fit_model, make_options, read_data
+
+TINY = {"widths": "4,8", "batch_size": 16, "checks": 2, "baseline": False}
+
+
+def bars(count=60, classes=3, side=12, seed=0):
+    """Noisy images of a bright bar, whose direction is the class."""
+    random = np.random.default_rng(seed)
+    labels = np.arange(count) % classes
+    images = random.integers(0, 60, (count, side, side, 3), dtype=np.uint8)
+    line = np.arange(2, side - 2)
+    for image, label in zip(images, labels, strict=True):
+        middle = side // 2 + random.integers(-1, 2)
+        rows, columns = [(middle, line), (line, middle), (line, line), (line, line[::-1])][label]
+        image[rows, columns] = 230
+    return images, labels
+
+
+def blobs(count=90, classes=3, width=8, seed=0):
+    """Embeddings: one well-separated Gaussian for each class."""
+    labels = np.arange(count) % classes
+    noise = np.random.default_rng(seed).normal(size=(count, width))
+    return (noise + 5 * np.eye(classes, width)[labels]).astype(np.float32), labels
+
+
+def write_folder(root, images, labels):
+    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
+        (root / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(root / str(label) / f"{number:03}.png")
+    return root
+
+
+def fit(X, y=None, *, groups=None, target=None, val=None, checkpoints=None, settings=(), **options):
+    options = make_options(
+        **{"method": "erm", "epochs": 2} | options, settings=TINY | dict(settings)
+    )
+    data = read_data(X, y, options, groups=groups, target=target, val=val)
+    return fit_model(data, options, checkpoints)
+
+
+def same_weights(first, second):
+    first, second = first.state_dict(), second.state_dict()
+    return first.keys() == second.keys() and all(first[key].equal(second[key]) for key in first)

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+import torch
+
+import toy
+from unconfound.errors import UnconfoundError
+from unconfound.methods import Needs
+from unconfound.training.batches import Batches, TrainingSet, same_class_partners
+from unconfound.training.devices import choose_device, without_denormals
+from unconfound.training.feeds import CopiesFeed, JoinedFeed, VectorFeed
+from unconfound.training.optimisers import make_optimiser
+from unconfound.training.selection import select
+from unconfound.training.settings import TrainingSettings
+
+CPU = torch.device("cpu")
+
+
+def numbers(start, stop):
+    return VectorFeed(np.arange(start, stop, dtype=np.float32)[:, None], CPU)
+
+
+def test_fused_rmsprop_takes_the_steps_of_pytorchs_own():
+    ours, theirs = torch.nn.Linear(4, 3), torch.nn.Linear(4, 3)
+    theirs.load_state_dict(ours.state_dict())
+    settings = TrainingSettings(optimiser="rmsprop", lr=0.01, weight_decay=0.1)
+    pairs = [
+        (ours, make_optimiser(ours, settings)),
+        (theirs, torch.optim.RMSprop(theirs.parameters(), lr=0.01, weight_decay=0.1)),
+    ]
+    for x in torch.randn(20, 5, 4, generator=torch.Generator().manual_seed(0)):
+        for network, optimiser in pairs:
+            optimiser.zero_grad()
+            network(x).square().sum().backward()
+            optimiser.step()
+    torch.testing.assert_close(ours.weight, theirs.weight)
+
+
+@pytest.mark.parametrize(("count", "batch_size"), [(2, 64), (3, 2), (17, 16), (65, 64), (100, 7)])
+def test_an_epoch_holds_every_example_once_and_no_batch_of_one(count, batch_size):
+    steps = TrainingSettings(batch_size=batch_size).steps_per_epoch(count)
+    data = TrainingSet(numbers(0, count), torch.arange(count) % 2)
+    batches = [Batches(data, Needs(), steps, seed=0).at(step, 0)[0] for step in range(steps)]
+    assert min(len(batch.x) for batch in batches) >= 2
+    assert sorted(torch.cat([batch.x[:, 0] for batch in batches]).tolist()) == list(range(count))
+
+
+def test_a_partner_is_another_image_of_the_same_class():
+    label = torch.tensor([0, 1, 0, 3, 1, 0, 1, 1])
+    partners = same_class_partners(label, torch.Generator().manual_seed(0))
+    assert label[partners].equal(label)
+    assert (partners == torch.arange(8)).nonzero().flatten().tolist() == [3]
+
+
+def test_balanced_batches_draw_a_rare_group_as_often_as_a_common_one():
+    group = (torch.arange(2000) < 20).long()
+    data = TrainingSet(numbers(0, 2000), group, group)
+    batch, _ = Batches(data, Needs(groups=True, balanced_groups=True), 1, seed=0).at(0, 0)
+    assert batch.group.float().mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_joined_feeds_keep_the_order_of_the_rows():
+    rows = torch.tensor([4, 0, 5, 2, 3])
+    assert JoinedFeed([numbers(0, 3), numbers(3, 6)]).x(rows)[:, 0].tolist() == rows.tolist()
+    drawn = CopiesFeed([numbers(0, 50), numbers(100, 150)]).x(torch.arange(50))[:, 0]
+    assert (drawn % 100).tolist() == list(range(50))
+    assert set((drawn // 100).tolist()) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("rule", "size", "chosen"),
+    [("last", 1000, 2), ("best", 20, 1), ("validation", 20, 2), ("validation", 1000, 1)],
+)
+def test_an_earlier_check_must_win_by_more_than_luck(rule, size, chosen):
+    assert select(rule, [{"accuracy": a} for a in (0.9, 0.9, 0.85)], size) == chosen
+
+
+def test_divergence_is_reported_with_a_way_out():
+    with pytest.raises(UnconfoundError, match=r"diverged.*lower learning rate"):
+        toy.fit(*toy.blobs(), settings={"optimiser": "sgd", "lr": 1e30})
+
+
+def test_denormals_come_back_afterwards():
+    with without_denormals():
+        pass
+    assert float(torch.tensor(1e-30) * 1e-10) > 0
+
+
+def test_auto_prefers_cuda_then_mps(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    for cuda, mps, chosen in [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]:
+        monkeypatch.setattr(torch.cuda, "is_available", lambda cuda=cuda: cuda)
+        monkeypatch.setattr(torch.mps, "is_available", lambda mps=mps: mps)
+        assert choose_device().type == chosen
+    with pytest.raises(UnconfoundError, match="auto, cpu"):
+        choose_device("cuda")
+
+
+@pytest.mark.parametrize("method", ["csg-ind", "frontdoor"])
+def test_training_in_bfloat16_still_learns(method, monkeypatch):
+    monkeypatch.setattr("unconfound.training.loop.has_fast_bfloat16", lambda device: True)
+    settings = {"mediator": "dropout"} if method == "frontdoor" else {}
+    fitted = toy.fit(
+        *toy.bars(), method=method, backbone="mlp", epochs=15, settings=settings | {"widths": 32}
+    )
+    assert fitted.model.record["validation"]["accuracy"] > 0.8
