@@ -40,8 +40,7 @@ def choose(bench: Workbench) -> Decision:
 
     decision.answers(PLAIN_ERM)
     if decision.audit is not None:
-        remove_shortcuts(decision, decision.audit)
-        adjust_if_confounded(decision, decision.audit)
+        adjust_if_confounded(decision, remove_shortcuts(decision, decision.audit))
         if not decision.reasons and decision.recipe == PLAIN_ERM:
             decision.reasons.append("No cue is strong enough to act on.")
     _try_causal_methods(decision)

@@ -1,7 +1,9 @@
 """Acting on the audit: intervening on strong cues, and adjusting for the rest."""
 
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
 import torch
 
 from unconfound.audit import Audit, Finding, audit_examples
@@ -15,36 +17,59 @@ from unconfound.auto.scores import (
     independence_weights,
 )
 from unconfound.cues import cue_names
+from unconfound.cues.sample import Sample, balanced_rows, sample_limit
 from unconfound.data.examples import Examples
+from unconfound.data.sources import ArrayImages
+from unconfound.training.devices import generator
 
 _MOST_SUSPECTS = 4
+_MOST_AUDITED_AGAIN = 1500
+_MOST_DISTURBED = 200
+_DISTURBED_PER_CLASS = 50
 # Strengths run from 0 at chance to 1 for a cue that always gives the label.
 _DECISIVE_STRENGTH = 0.85
 _SUSPECT_STRENGTH = 0.55
 _ADJUSTABLE_STRENGTH = 0.25
 # Shares of its accuracy above chance that a model keeps when the cue is randomised.
 _UNMOVED = 0.9
+_CLASS_UNMOVED = 0.5  # one class has few images to judge by
 _COLLAPSED = 1 / 3
 _NEGLIGIBLE_COST = 0.01
 # Hard images raise the reweighted error on any data. Confounding multiplies it.
 _CONFOUNDED_ERROR_RATIO = 2
 _CONFOUNDED_ERROR_GAP = 0.05
 _VETO_STANDARD_ERRORS = 2
+_FAULTLESS = 0.995
 
 
-def remove_shortcuts(decision: Decision, audit: Audit) -> None:
-    bench = decision.bench
-    settled = {*decision.recipe.ignore, *bench.options.keep}
+def remove_shortcuts(decision: Decision, audit: Audit) -> Audit:
+    """Returns the audit of what is left."""
+    settled = {*decision.recipe.ignore, *decision.bench.options.keep}
+    if decision.recipe.ignore:
+        audit = _audit_what_is_left(decision)
     for _ in range(_MOST_SUSPECTS):
         suspect = next((cue for cue in _suspects(audit) if cue.name not in settled), None)
         if suspect is None:
-            return
+            break
         settled.add(suspect.name)
-        if not _try_without(decision, suspect, audit):
-            continue
-        # Whatever still predicts the label was not a side effect of what has gone.
-        left = Examples(bench.supply.images(decision.recipe.ignore), bench.data.examples.labels)
-        audit = audit_examples(left)
+        if _try_without(decision, suspect, audit):
+            audit = _audit_what_is_left(decision)
+    return audit
+
+
+def _audit_what_is_left(decision: Decision) -> Audit:
+    """Whatever still predicts the label was not a side effect of what has gone."""
+    data, intervention = (
+        decision.bench.data,
+        decision.bench.supply.intervention(decision.recipe.ignore),
+    )
+    labels, size = data.label.numpy(), intervention.size
+    limit = max(min(_MOST_AUDITED_AGAIN, sample_limit(size)), 8 * len(data.classes))
+    rows = balanced_rows(labels, limit, np.random.default_rng(0))
+    sample = Sample.read(data.images, labels, rows, size)
+    changed = sample.changed(partial(intervention, generator=generator("audit")))
+    images = ArrayImages(changed.pixels.permute(0, 2, 3, 1))
+    return audit_examples(Examples(images, data.examples.labels[rows]))
 
 
 def _suspects(audit: Audit) -> list[Finding]:
@@ -66,10 +91,11 @@ def _try_without(decision: Decision, cue: Finding, audit: Audit) -> bool:
         return False
 
     without = replace(current, ignore=(*current.ignore, cue.name))
-    as_it_is, disturbed = decision.answers(current), decision.answers(current, without.ignore)
+    as_it_is, disturbed = decision.answers(current), _disturbed(decision, without.ignore, affected)
     is_decisive = cue.strength >= _DECISIVE_STRENGTH
-    if not is_decisive and _skill(disturbed, affected) >= _UNMOVED * _skill(as_it_is, affected):
-        say(f"{found}, but the model hardly uses it.")
+    bar = (_CLASS_UNMOVED if is_local else _UNMOVED) * _skill(as_it_is, affected)
+    if not is_decisive and _skill(disturbed, affected) >= bar:
+        say(f"{found}, but the model does not rest on it.")
         return False
 
     cue_free = decision.answers(without)
@@ -97,6 +123,17 @@ def _try_without(decision: Decision, cue: Finding, audit: Audit) -> bool:
     return True
 
 
+def _disturbed(decision: Decision, cues: tuple[str, ...], classes: list[int]) -> Answers:
+    """The current model's answers on a few images of these classes, with the cues randomised."""
+    bench, data = decision.bench, decision.bench.data
+    rows = data.fold.val[torch.isin(data.label[data.fold.val], torch.tensor(classes))]
+    if not len(rows):
+        rows = data.fold.val
+    count = min(_MOST_DISTURBED, _DISTURBED_PER_CLASS * len(classes))
+    rows = rows[balanced_rows(data.label[rows].numpy(), count, np.random.default_rng(0))]
+    return Answers(rows, bench.logits(bench.train(decision.recipe), rows, cues), data.label[rows])
+
+
 def _skill(answers: Answers, classes: list[int]) -> float:
     """Accuracy above chance on these classes."""
     right = answers.right[torch.isin(answers.label, torch.tensor(classes))]
@@ -109,9 +146,11 @@ def adjust_if_confounded(decision: Decision, audit: Audit) -> None:
     strongest = max(cue.strength for cue in audit.cues)
     if bench.settings.adjust is not None or decision.kept or strongest < _ADJUSTABLE_STRENGTH:
         return
-    offsets, label = bench.offsets(plain.ignore), bench.data.label
     folds = folds_for_rare_cases(bench)
     before = held_out_answers(bench, plain, plain.ignore, folds)
+    if before.accuracy() > _FAULTLESS:
+        return
+    offsets, label = bench.offsets(plain.ignore), bench.data.label
     weights = independence_weights(offsets[before.rows], before.label)
     error, reweighted_error = 1 - before.accuracy(), 1 - before.accuracy(weights)
     if reweighted_error < max(_CONFOUNDED_ERROR_RATIO * error, error + _CONFOUNDED_ERROR_GAP):

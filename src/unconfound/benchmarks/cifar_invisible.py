@@ -1,5 +1,6 @@
 """Invisible shortcuts in CIFAR-10. Mao et al., Causal Transportability (2022), 3.7."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -19,12 +20,13 @@ from unconfound.benchmarks.datasets.cifar import read_cifar
 from unconfound.data.examples import Examples
 
 _DOMAINS = 2
-_GREY_LEVELS = 2
+_GREY_LEVELS = 8  # The paper gives no size. On cifar-invisible-dev, cnn overlooks 2 and 4.
 
 _FRONT_DOOR = {"mediator": "map-vae"}
 _SMALL = Profile(
     "smaller than the paper's protocol, with cnn and at most 10,000 training and 2,000 test images",
     "cnn",
+    settings={"epochs": 10, "checks": 1},
     by_method={"frontdoor": _FRONT_DOOR},
     training_images=10_000,
     test_images=2_000,
@@ -44,19 +46,19 @@ _PUBLISHED = {
 @register_benchmark
 class CifarInvisible(Benchmark):
     name = "cifar-invisible"
-    summary = "In training, each class carries a fixed pattern too faint to see."
+    summary = "In training, each class carries a fixed pattern of ±8 grey levels."
     reference = "Mao et al., CVPR 2022, with all of CIFAR-10 and PreAct-ResNet-18"
-    notes = ("erm-clean is trained without the patterns.",)
+    notes = ("erm-clean is trained without the patterns. It and auto use the default settings.",)
     profiles: ClassVar = {"small": _SMALL, "paper": _PAPER}
     metrics: ClassVar = {"accuracy": Metric("Accuracy", published=_PUBLISHED)}
-    variants = (ERM_CLEAN,)
+    variants = (replace(ERM_CLEAN, product_defaults=True),)
     rows = ("erm", "frontdoor", "frontdoor-z-only", "auto", "erm-clean")
 
     def read(self) -> tuple[Pictures, Pictures]:
         return read_cifar(self.data)
 
     def trials(self, row: Row) -> Trials:
-        return {"clean" if row == ERM_CLEAN else "train": ["confounded", "clean"]}
+        return {"clean" if row.name == ERM_CLEAN.name else "train": ["confounded", "clean"]}
 
     def training(self, trial: str) -> Examples:
         return self._marked(self._parts[0].at_most(self.profile.training_images), trial)

@@ -35,8 +35,18 @@ _SMALL = Profile(
     "smaller than the paper's protocol, with narrower networks, 20,000 training images and "
     "5,000 test images",
     "mlp",
-    settings={"widths": (400,)},
-    by_method={"frontdoor": {**_FRONT_DOOR, "decoder_width": 400}},
+    settings={"widths": (256,), "hidden": 1024, "lr": 1.5e-3, "val_fraction": 0},
+    # Chosen on colored-mnist-dev: a long VAE training, then a wide head at a low learning rate.
+    by_method={
+        "frontdoor": {
+            **_FRONT_DOOR,
+            "x_deviation": 0.2,
+            "context_draws": 64,
+            "epochs": 18,
+            "warm_up": 0.8,
+            "checks": 1,
+        }
+    },
     training_images=20_000,
     test_images=5_000,
 )

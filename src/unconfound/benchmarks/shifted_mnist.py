@@ -1,6 +1,5 @@
 """Shifted-MNIST. Liu et al., Learning Causal Semantic Representation (2021), 6.1 and E.1."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -32,6 +31,7 @@ _GENERATIVE = {
     "decoder_width": 400,
     "x_deviation": 0.03,
     "z_deviation": 0.03,
+    "prior_correlation": 0.9,
 }
 _PAPER = Profile(
     "the paper's networks, optimiser and 100 epochs",
@@ -53,10 +53,12 @@ _PAPER = Profile(
     with_target={"lr": 3e-4},
     by_method=dict.fromkeys(GENERATIVE_METHODS, _GENERATIVE),
 )
-_SHORT = replace(
-    _PAPER,
-    summary="smaller than the paper's protocol, with its networks but 30 epochs in place of 100",
-    settings={**_PAPER.settings, "epochs": 30},
+# Chosen on shifted-mnist-dev.
+_SHORT = Profile(
+    "smaller than the paper's protocol, with its networks but 15 epochs in batches of 64",
+    "mlp",
+    settings={**_PAPER.settings, "epochs": 15, "batch_size": 64, "average": 0.25, "checks": 1},
+    by_method=dict.fromkeys(GENERATIVE_METHODS, {**_GENERATIVE, "z_deviation": 0.3}),
 )
 _PUBLISHED = {
     "erm": {"unshifted": 42.9, "shifted": 47.8},
@@ -79,7 +81,7 @@ class ShiftedMnist(Benchmark):
     profiles: ClassVar = {"short": _SHORT, "paper": _PAPER}
     metrics: ClassVar = {"accuracy": Metric("Accuracy", published=_PUBLISHED)}
     variants = (ERM_DEFAULT,)
-    digits: ClassVar[tuple[int, int]] = (0, 1)
+    shift_of_zeros: ClassVar[int] = -_TRAINING_SHIFT
 
     def read(self) -> tuple[Pictures, Pictures]:
         return read_mnist(self.data)
@@ -89,7 +91,7 @@ class ShiftedMnist(Benchmark):
 
     def training(self, trial: str) -> Examples:
         part = self._parts[0]
-        means = np.where(part.labels == self.digits[0], -_TRAINING_SHIFT, _TRAINING_SHIFT)
+        means = np.where(part.labels == 0, self.shift_of_zeros, -self.shift_of_zeros)
         return part.examples(shift(part.images, fixed_rng(self.name, trial).normal(means, 1)))
 
     def test(self, split: str) -> Examples:
@@ -99,15 +101,17 @@ class ShiftedMnist(Benchmark):
 
     @cached_property
     def _parts(self) -> list[Pictures]:
-        return [part.of_classes(self.digits) for part in self.read()]
+        return [part.of_classes((0, 1)) for part in self.read()]
 
 
 @register_benchmark
 class ShiftedMnistDev(ShiftedMnist):
     name = "shifted-mnist-dev"
-    summary = "For tuning: shifted-mnist on 6 and 7, tested on held-back training images."
+    summary = (
+        "For tuning: shifted-mnist with the sides swapped, tested on held-back training images."
+    )
     metrics: ClassVar = {"accuracy": Metric("Accuracy")}
-    digits = (6, 7)
+    shift_of_zeros = _TRAINING_SHIFT
 
     def read(self) -> tuple[Pictures, Pictures]:
         return super().read()[0].held_back()

@@ -26,6 +26,8 @@ from unconfound.training.selection import Validation, logits_of
 from unconfound.training.settings import TrainingSettings
 
 _ROWS_FOR_STANDARDISING = 20_000
+_LONGER_WHEN_ADJUSTED = 3
+_NARROW = 64
 _CPU = torch.device("cpu")
 
 
@@ -95,6 +97,10 @@ class Workbench:
 
     def _resolve(self, group: type[S], method: str) -> S:
         defaults = method_class(method).defaults.get(self.regime, {})
+        width = self.frontend.preprocessing.width
+        if width is not None and width < _NARROW:
+            # Few features have no redundancy for dropout to use, and take larger steps to fit.
+            defaults = {**defaults, "dropout": 0.1, "lr": 3e-3}
         return resolve(group, self.regime, {**defaults, **self.options.settings})
 
     def _new_method(self, name: str, n_groups: int) -> Method:
@@ -113,7 +119,9 @@ class Workbench:
             sample = self.supply.for_scoring(recipe.ignore, fold.train)
             method.encoder.fit(sample.x(order[:_ROWS_FOR_STANDARDISING]).cpu())
         training = self._resolve(TrainingSettings, recipe.method)
-        training = replace(training, epochs=training.epochs_for(len(data.label)))
+        # Once adjusted, only the few counter-examples teach much, and on features steps are cheap.
+        stretch = _LONGER_WHEN_ADJUSTED if recipe.adjust and self.regime == "features" else 1
+        training = replace(training, epochs=training.epochs_for(len(data.label), stretch))
         return Run(method, data, training, self.options.seed)
 
     def _train(self, recipe: Recipe, fold: Fold) -> Trained:

@@ -15,7 +15,11 @@ from unconfound.settings import setting
 @dataclass(frozen=True)
 class ErmSettings:
     hidden: int = setting(
-        256, "Width of the head's hidden layer; 0 for a linear head.", pixels=128, at_least=0
+        1024,
+        "Width of the head's hidden layer; 0 for a linear head.",
+        pixels=128,
+        finetune=256,
+        at_least=0,
     )
     dropout: float = setting(
         0.5, "Dropout on the encoder's output.", pixels=0.2, finetune=0.2, at_least=0, below=1
@@ -28,6 +32,8 @@ class Erm(Method):
     summary = "Plain cross-entropy. The baseline."
     reference = "Vapnik, Principles of Risk Minimization for Learning Theory (1992)"
     Settings: ClassVar[type] = ErmSettings
+    # A wide head that moves little carries over to a new style better than a narrow, quick one.
+    defaults: ClassVar = {"features": {"lr": 5e-4}}
 
     def __init__(self, encoder: Encoder, task: Task, settings: ErmSettings) -> None:
         super().__init__(encoder, task, settings)

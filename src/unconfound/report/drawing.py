@@ -7,18 +7,19 @@ from PIL import Image
 
 _MOST_OPAQUE = 0.7
 _GAP = 4
+# Lightness rises all the way, so the order survives printing and colour blindness.
+_COLD_TO_HOT = np.array([(0, 0, 10), (80, 15, 110), (175, 45, 90), (240, 115, 30), (250, 220, 70)])
 
 
 def overlay(pixels: np.ndarray, heat: np.ndarray) -> Image.Image:
     """H x W x 3 uint8 `pixels` in grey, under a `heat` map of any size from 0 to 1."""
-    from matplotlib import colormaps
-
     height, width = pixels.shape[:2]
     resized = Image.fromarray(heat.astype(np.float32)).resize(
         (width, height), Image.Resampling.BILINEAR
     )
     heat = np.asarray(resized).clip(0, 1)
-    colours = 255 * colormaps["inferno"](0.9 * heat)[..., :3]
+    stops = np.linspace(0, 1, len(_COLD_TO_HOT))
+    colours = np.stack([np.interp(heat, stops, channel) for channel in _COLD_TO_HOT.T], axis=-1)
     # The image loses its colour, so that a yellow object cannot pass for heat.
     grey = pixels.mean(2, keepdims=True)
     opacity = _MOST_OPAQUE * (0.6 + 0.4 * heat[..., None])

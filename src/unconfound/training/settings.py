@@ -8,6 +8,7 @@ from unconfound.settings import setting
 
 _FEWEST_EPOCHS = 3
 _MOST_EPOCHS = 100
+_FEWEST_STEPS = 300
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class TrainingSettings:
         """Batches are of near-equal size, and none is a single example."""
         return max(1, min(math.ceil(examples / self.batch_size), examples // 2))
 
-    def epochs_for(self, examples: int) -> int:
-        steps = self.steps * max(math.sqrt(examples / 5000), 0.5)
-        wanted = math.ceil(steps / self.steps_per_epoch(examples))
+    def epochs_for(self, examples: int, stretch: int = 1) -> int:
+        steps = max(self.steps * math.sqrt(examples / 5000), min(self.steps, _FEWEST_STEPS))
+        wanted = math.ceil(stretch * steps / self.steps_per_epoch(examples))
         return self.epochs or min(max(wanted, _FEWEST_EPOCHS), _MOST_EPOCHS)
