@@ -1,17 +1,18 @@
 import pickle
 import random
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+import toy
 from PIL import Image
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-import toy
 from unconfound import Classifier, UnconfoundError, UnconfoundWarning
 
 QUICK = {"baseline": False, "checks": 1, "lr": 0.02, "hidden": 16, "gallery": 6}
@@ -33,7 +34,9 @@ def test_scikit_learns_checks(estimator, check):
 
 def test_it_works_in_pipelines_and_searches():
     X, y = toy.blobs()
-    assert cross_val_score(make_pipeline(StandardScaler(), quick()), X, y, cv=2).min() > 0.9
+    assert (
+        cross_val_score(make_pipeline(StandardScaler(), quick(epochs=30)), X, y, cv=2).min() > 0.9
+    )
     search = GridSearchCV(quick(epochs=20), {"method": ["erm", "frontdoor"]}, cv=2).fit(X, y)
     assert search.score(X, y) > 0.9
 
@@ -104,6 +107,14 @@ def test_global_state_is_left_as_it_was(tmp_path):
     classifier.save(tmp_path)
     Classifier.load(tmp_path).predict(images)
     assert state() == before
+
+
+def test_a_model_is_saved_even_if_its_images_have_gone(tmp_path):
+    classifier = quick(epochs=1).fit(toy.write_folder(tmp_path / "data", *toy.bars(count=12)))
+    shutil.rmtree(tmp_path / "data")
+    with pytest.warns(UnconfoundWarning, match="without pictures"):
+        classifier.save(tmp_path / "model")
+    assert Classifier.load(tmp_path / "model").classes_.tolist() == ["0", "1", "2"]
 
 
 def test_a_class_of_one_is_trained_on_with_a_warning():

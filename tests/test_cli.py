@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
-
 import toy
+
 from unconfound.cli import run
 from unconfound.data.cells import from_spreadsheet_safe
 from unconfound.model.storage import load_model
@@ -39,7 +39,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def model(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fit") / "model"
-    assert run(["fit", str(data), "--out", str(folder), "--method", "erm", *QUICK]) == 0
+    assert run(["fit", str(data), "--out", str(folder), "--method", "erm", *QUICK[2:]]) == 0
     return folder
 
 
@@ -71,6 +71,12 @@ def test_predict_does_not_write_over_someone_elses_file(cli, model, data, tmp_pa
     status, _, err = cli("predict", model, data, "--out", tmp_path / "labels.csv")
     assert status == 2 and "--overwrite" in err
     assert (tmp_path / "labels.csv").read_text() == "path,label\n"
+
+
+def test_predict_writes_through_a_link(cli, model, data, tmp_path):
+    (tmp_path / "latest.csv").symlink_to(tmp_path / "today.csv")
+    assert cli("predict", model, data, "--out", tmp_path / "latest.csv")[0] == 0
+    assert (tmp_path / "today.csv").read_text().startswith("path,label,confidence")
 
 
 def test_json_outputs_have_the_promised_keys(cli, model, data):
@@ -115,6 +121,8 @@ def test_the_test_split_is_never_trained_or_validated_on(cli, tmp_path):
         ("fit {data} --out {new} --set speed=3", "no setting 'speed'"),
         ("fit {data} --out {new} --epochs many", "epochs"),
         ("fit {data} --out {new} --method csg-da", "--target"),
+        ("fit {data} --out {new} --ignore file", "not removed"),
+        ("fit {data} --out {new} --method erm --set hidden=1e15", "Out of memory"),
         ("fit {data}/007 --out {new}", "class"),
         ("fit {new} --out {new}", "does not exist"),
         ("fit {data}", "--out"),
@@ -147,7 +155,7 @@ from unconfound.training import loop
 
 loop.SECONDS_BETWEEN_CHECKPOINTS = 0
 step, steps = loop.Run.step, iter(range(1000))
-loop.Run.step = lambda self: step(self) if next(steps) < 30 else os.kill(os.getpid(), signal.SIGKILL)
+loop.Run.step = lambda me: step(me) if next(steps) < 30 else os.kill(os.getpid(), signal.SIGKILL)
 run(sys.argv[1:])
 """
 
@@ -163,6 +171,7 @@ def test_auto_resumes_after_a_kill_to_the_same_model(cli, data, tmp_path):
 
     status, _, err = cli(*command("resumed", "--resume", "--seed", "1"))
     assert status == 2 and "differ: seed" in err
+    assert "--resume to go on" in cli(*command("resumed"))[2]
     other_data = command("resumed", "--resume", "--val", str(data))
     assert "differ: data" in cli(*other_data)[2]
 

@@ -5,7 +5,7 @@ import time
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 _SECONDS_BETWEEN_LOG_LINES = 15
@@ -47,7 +47,8 @@ def is_verbose() -> bool:
 
 def note(message: str) -> None:
     if is_verbose():
-        print(printable(message, keep="\n"), file=sys.stderr)
+        with suppress(BrokenPipeError):  # Work goes on when nobody reads the log any more.
+            print(printable(message, keep="\n"), file=sys.stderr)
 
 
 def warn(message: str) -> None:

@@ -52,8 +52,8 @@ class Demo:
                 ]
             ),
             "\n".join([header, *rows]),
-            f"Look at {path('comparison.png')} and {path('models', 'auto', 'report.html')}, or try:\n"
-            f"  unconfound predict {path('models', 'auto')} {path('test-without-shortcut', '7')}",
+            f"Look at {path('comparison.png')} and {path('models', 'auto', 'report.html')}.\n"
+            f"Try: unconfound predict {path('models', 'auto')} {path('test-without-shortcut')}",
         ]
         return "\n\n".join(paragraphs)
 

@@ -34,8 +34,12 @@ def writing(path: Path) -> Iterator[None]:
 def write_atomically(path: Path, content: bytes | str, shown_as: Path | None = None) -> None:
     """Replace `path` with `content` (text as UTF-8), or leave it as it was."""
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     with writing(shown_as or path):
+        if _is_stream(path):
+            path.write_bytes(data)
+            return
+        path = path.resolve()  # Write through a link, not over it.
+        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
@@ -45,6 +49,10 @@ def write_atomically(path: Path, content: bytes | str, shown_as: Path | None = N
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_fifo() or path.is_char_device()
 
 
 def check_writable(folder: Path) -> None:
@@ -59,6 +67,8 @@ def check_writable(folder: Path) -> None:
 def check_output_file(path: Path, overwrite: bool, own_start: bytes | None = None) -> None:
     """Refuse to replace a file unasked, unless `own_start` shows it to be our earlier output."""
     with writing(path):
+        if _is_stream(path):
+            return
         if path.is_dir():
             raise UnconfoundError(f"{path} is a folder. Name a file to write.")
         if path.is_file() and path.stat().st_size and not overwrite:

@@ -14,7 +14,7 @@ from torch import nn
 from unconfound.audit import Audit
 from unconfound.auto import CANDIDATE_METHODS, choose
 from unconfound.console import note
-from unconfound.cues import resolve_cues
+from unconfound.cues import cue_names, resolve_cues
 from unconfound.data.examples import Examples
 from unconfound.errors import UnconfoundError
 from unconfound.fitting.calibration import fit_temperature
@@ -62,6 +62,11 @@ def make_options(
         values = dataclasses.asdict(resolve(group, "features", given))
         checked |= {name: value for name, value in values.items() if name in given}
     ignored, kept = resolve_cues(ignore or ()), resolve_cues(keep or ())
+    if fixed := [cue for cue in ignored if cue not in cue_names(removable=True)]:
+        raise UnconfoundError(
+            f"The cue '{fixed[0]}' can be measured but not removed. Save every image in the same "
+            f"way, or choose from: {', '.join(cue_names(removable=True))}."
+        )
     if both := sorted(set(ignored) & set(kept)):
         raise UnconfoundError(f"The cue '{both[0]}' is both ignored and kept. Choose one.")
     if not isinstance(seed, numbers.Integral) or int(seed) < 0:
@@ -80,12 +85,15 @@ def read_data(X: Any, y: Any, options: Options, skip_bad: bool = False, **others
 
 
 def fit_model(data: FitData, options: Options, checkpoints: Path | None = None) -> Fitted:
-    bench = Workbench(data, options, checkpoints)
+    return fit_on(Workbench(data, options, checkpoints))
+
+
+def fit_on(bench: Workbench) -> Fitted:
+    data, options = bench.data, bench.options
     spec, fold = bench.frontend.preprocessing, data.fold
     on = spec.kind if spec.backbone is None else f"{spec.backbone} ({spec.kind})"
-    note(
-        f"{len(data.classes)} classes, {len(fold.train)} to train, {len(fold.val)} to validate, on {on}."
-    )
+    sizes = f"{len(fold.train)} to train, {len(fold.val)} to validate"
+    note(f"{len(data.classes)} classes, {sizes}, on {on}.")
 
     decision = choose(bench) if options.method == "auto" else None
     recipe = decision.recipe if decision else _named_recipe(bench)

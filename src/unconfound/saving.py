@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from unconfound.console import warn
+from unconfound.errors import UnconfoundError
 from unconfound.fit import Fitted
 from unconfound.inspection.gallery import add_gallery
 from unconfound.model import Model
@@ -14,5 +16,9 @@ def save(model: Model, fitted: Fitted | None, folder: Path, overwrite: bool) -> 
     """Without `fitted`, the report shows only what the model's own record holds."""
     check_destination(folder, overwrite)
     if fitted is not None:
-        add_gallery(model, fitted.examples)
+        try:
+            add_gallery(model, fitted.examples)
+        except (UnconfoundError, OSError) as error:
+            warn(f"Saving without pictures, as the training images cannot be read now. {error}")
+            fitted = None
     save_model(model, folder, overwrite, fit_report(model, fitted))

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 import torch
-
 import toy
 from tiny_backbones import write_resnet
+
 from unconfound.data.examples import Examples
 from unconfound.data.reading import read_unlabelled
 from unconfound.methods import method_class, method_names

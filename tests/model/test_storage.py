@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import toy
 from hypothesis import given
 from hypothesis import strategies as st
-
-import toy
 from tiny_backbones import write_resnet
+
 from unconfound.data.sources import ArrayImages
 from unconfound.errors import UnconfoundError
 from unconfound.model.storage import load_model, save_model
@@ -102,7 +102,7 @@ def test_one_changed_bit_in_the_weights_is_noticed(saved):
     weights = bytearray((saved / "model.safetensors").read_bytes())
     weights[-1] ^= 1
     (saved / "model.safetensors").write_bytes(weights)
-    with pytest.raises(UnconfoundError, match="damaged.*checksum"):
+    with pytest.raises(UnconfoundError, match=r"damaged.*checksum"):
         load_model(saved)
 
 

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import torch
-
 import toy
 from tiny_backbones import write_resnet
+
 from unconfound.model.storage import load_model
 
 SCRIPT = Path(__file__).with_name("two_processes.py")

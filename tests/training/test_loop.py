@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import torch
-
 import toy
+
 from unconfound.errors import UnconfoundError
 from unconfound.methods import Needs
 from unconfound.training.batches import Batches, TrainingSet, same_class_partners
@@ -98,8 +98,5 @@ def test_auto_prefers_cuda_then_mps(monkeypatch):
 @pytest.mark.parametrize("method", ["csg-ind", "frontdoor"])
 def test_training_in_bfloat16_still_learns(method, monkeypatch):
     monkeypatch.setattr("unconfound.training.loop.has_fast_bfloat16", lambda device: True)
-    settings = {"mediator": "dropout"} if method == "frontdoor" else {}
-    fitted = toy.fit(
-        *toy.bars(), method=method, backbone="mlp", epochs=15, settings=settings | {"widths": 32}
-    )
+    fitted = toy.fit(*toy.bars(), method=method, backbone="mlp", epochs=30, settings={"widths": 32})
     assert fitted.model.record["validation"]["accuracy"] > 0.8

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-
 import toy
+
 from unconfound import commands
 from unconfound.distributed import joined, rank
 

@@ -14,8 +14,8 @@ from unconfound.audit.results import Audit, Finding
 from unconfound.audit.scoring import Guesses, guess_labels
 from unconfound.cues import cue_names, get_cue
 from unconfound.cues.cue import cues_fingerprint
-from unconfound.data.cache import remembered
 from unconfound.cues.sample import Sample, balanced_rows, rank_in_class, sample_limit
+from unconfound.data.cache import remembered
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
 from unconfound.data.splits import class_names, encode

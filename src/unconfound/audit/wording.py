@@ -89,7 +89,8 @@ def _duplicates(audit: Audit) -> list[str]:
 
 def _advice(audit: Audit) -> list[str]:
     lines = []
-    removable = ",".join(c.name for c in audit.shortcuts if c.name in cue_names(removable=True))
+    names = [cue.name for cue in audit.shortcuts if cue.name in cue_names(removable=True)]
+    removable = names[0] if names else None
     if removable:
         lines += [
             "Data alone cannot say whether a cue is spurious. By default, fit drops one if the",

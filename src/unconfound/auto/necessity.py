@@ -7,6 +7,7 @@ allow. But without real signal, some classes can no longer be told apart at all.
 import math
 
 import torch
+from scipy.stats import mannwhitneyu
 
 from unconfound.auto.scores import Answers
 
@@ -44,4 +45,6 @@ def _most_confused(answers: Answers, present: list[int]) -> list[tuple[int, int]
 
 def _pair_auc(answers: Answers, a: int, b: int, of_a: torch.Tensor, of_b: torch.Tensor) -> float:
     margin = answers.logits[:, a] - answers.logits[:, b]
-    return float(((margin[of_a, None] - margin[None, of_b]).sign().mean() + 1) / 2)
+    return float(mannwhitneyu(margin[of_a], margin[of_b], method="asymptotic").statistic) / (
+        len(of_a) * len(of_b)
+    )

@@ -31,6 +31,9 @@ class Answers:
     def accuracy(self, weights: Tensor | None = None) -> float:
         return float(self.right.mean() if weights is None else self.right @ weights)
 
+    def standard_error(self, weights: Tensor) -> float:
+        return float((weights * (self.right - self.accuracy(weights))).norm())
+
 
 @dataclass(frozen=True)
 class Gain:

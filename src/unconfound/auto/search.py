@@ -27,22 +27,29 @@ def choose(bench: Workbench) -> Decision:
     decision = Decision(bench, Recipe("erm", bench.options.ignore, bool(bench.settings.adjust)))
     insisted = replace(decision.recipe, adapt=bool(bench.settings.adapt))
     bench.check(insisted)
+    for method in _CAUSAL_METHODS:
+        bench.check(Recipe(method))
     if data.has_images:
         note("Auditing the data.")
         decision.audit = audit_examples(data.examples)
-    if len(data.fold.val) < _FEWEST_TO_COMPARE:
+    validated = data.label[data.fold.val]
+    fewest_classes = max(2, len(data.classes) / 2)
+    if len(validated) < _FEWEST_TO_COMPARE or len(validated.unique()) < fewest_classes:
         decision.recipe = insisted
         decision.reasons.append(
-            f"Candidates cannot be compared on fewer than {_FEWEST_TO_COMPARE} validation images. "
-            "Add images, or name the cues to remove with --ignore."
+            f"Candidates cannot be compared without {_FEWEST_TO_COMPARE} validation images that "
+            "cover most classes. Add images, or decide with --ignore and --set adapt=true."
         )
         return decision
 
     decision.answers(PLAIN_ERM)
     if decision.audit is not None:
         adjust_if_confounded(decision, remove_shortcuts(decision, decision.audit))
-        if not decision.reasons and decision.recipe == PLAIN_ERM:
-            decision.reasons.append("No cue is strong enough to act on.")
+        if not decision.reasons:
+            is_other = "other " if bench.options.keep or bench.options.ignore else ""
+            decision.reasons.append(f"No {is_other}cue is strong enough to act on.")
+        if bench.options.keep:
+            decision.reasons.append(f"Kept as you asked: {', '.join(bench.options.keep)}.")
     _try_causal_methods(decision)
     if data.target is not None and bench.settings.adapt is not False:
         _adapt(decision)
@@ -58,7 +65,8 @@ def choose(bench: Workbench) -> Decision:
 def _try_causal_methods(decision: Decision) -> None:
     start = decision.recipe
     best = decision.answers(start)
-    has_room = best.accuracy(decision.weights) < 1 - _SMALLEST_GAIN
+    # To win, a rival would have to put right more than half of what is still wrong.
+    has_room = best.accuracy(decision.weights) < 1 - 2 * _SMALLEST_GAIN
     # On pixels each candidate is a whole network, which only a shortcut makes worth the wait.
     is_worth_it = decision.bench.regime == "features" or start != PLAIN_ERM
     if not (has_room and is_worth_it):

@@ -38,7 +38,7 @@ _NEGLIGIBLE_COST = 0.01
 # Hard images raise the reweighted error on any data. Confounding multiplies it.
 _CONFOUNDED_ERROR_RATIO = 2
 _CONFOUNDED_ERROR_GAP = 0.05
-_VETO_STANDARD_ERRORS = 2
+_STANDARD_ERRORS = 2
 _FAULTLESS = 0.995
 
 
@@ -52,7 +52,10 @@ def remove_shortcuts(decision: Decision, audit: Audit) -> Audit:
         if suspect is None:
             break
         settled.add(suspect.name)
-        if _try_without(decision, suspect, audit):
+        before = decision.recipe.ignore
+        is_removed = _try_without(decision, suspect, audit)
+        decision.bench.supply.forget(before if is_removed else (*before, suspect.name))
+        if is_removed:
             audit = _audit_what_is_left(decision)
     return audit
 
@@ -153,7 +156,9 @@ def adjust_if_confounded(decision: Decision, audit: Audit) -> None:
     offsets, label = bench.offsets(plain.ignore), bench.data.label
     weights = independence_weights(offsets[before.rows], before.label)
     error, reweighted_error = 1 - before.accuracy(), 1 - before.accuracy(weights)
-    if reweighted_error < max(_CONFOUNDED_ERROR_RATIO * error, error + _CONFOUNDED_ERROR_GAP):
+    luck = _STANDARD_ERRORS * before.standard_error(weights)
+    margin = max((_CONFOUNDED_ERROR_RATIO - 1) * error, _CONFOUNDED_ERROR_GAP, luck)
+    if reweighted_error < error + margin:
         return
 
     adjusted = replace(plain, adjust=True)
@@ -163,7 +168,7 @@ def adjust_if_confounded(decision: Decision, audit: Audit) -> None:
         f"independent of the label takes it from {1 - error:.1%} to {1 - reweighted_error:.1%}"
     )
     # A few counter-examples decide this score, so it can veto the step but hardly confirm it.
-    if not gain(before, after, weights).exceeds(_VETO_STANDARD_ERRORS):
+    if not gain(before, after, weights).exceeds(_STANDARD_ERRORS):
         rows = bench.data.fold.val
         decision.recipe = adjusted
         decision.weights = independence_weights(offsets[rows], label[rows])

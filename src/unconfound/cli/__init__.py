@@ -1,6 +1,7 @@
 """The command line. Each command calls one public function, imported late to keep help quick."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -14,6 +15,7 @@ from unconfound.errors import UnconfoundError
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+_OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -44,6 +46,11 @@ def run(arguments: Sequence[str]) -> int:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         return _fail(f"{place}{error.strerror or error}. Check the path and the disk.", BAD_INPUT)
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and not _OUT_OF_MEMORY.search(str(error)):
+            raise
+        advice = "Try smaller settings, such as --set batch_size=8 or --set image_size=112."
+        return _fail(f"Out of memory. {advice}", BAD_INPUT)
     return status or 0
 
 

@@ -11,8 +11,9 @@ from unconfound._version import __version__
 from unconfound.commands.opening import PathLike
 from unconfound.console import is_verbose, note, verbosity
 from unconfound.distributed import joined, rank, world_size
-from unconfound.fit import fit_model, make_options, read_data
+from unconfound.fit import fit_on, make_options, read_data
 from unconfound.fitting.resuming import Job, check_same_job, checkpoint_folder, checkpoints
+from unconfound.fitting.workbench import Workbench
 from unconfound.model.folder import WEIGHTS, check_destination
 from unconfound.model.storage import load_model
 from unconfound.training.devices import choose_device
@@ -56,15 +57,18 @@ def fit(
     with ExitStack() as until_saved:
         with joined(choose_device(device)), verbosity(is_verbose() and rank() == 0):
             fit_data = read_data(data, None, options, skip_bad, val=val, target=target)
+            bench = Workbench(fit_data, options)
             job = options.to_json() | {
+                "backbone weights": bench.frontend.starting_weights(),
+                "kind of device": bench.frontend.device.type,
                 "data": fit_data.fingerprint(),
                 "processes": world_size(),
                 "version": __version__,
             }
             if may_be_finished:
                 return _finished_record(out, job)
-            folder = until_saved.enter_context(checkpoints(out, job, resume))
-            fitted = fit_model(fit_data, options, folder)
+            bench.checkpoints = until_saved.enter_context(checkpoints(out, job, resume, overwrite))
+            fitted = fit_on(bench)
             is_first_process = rank() == 0
         fitted.model.record["job"] = job
         if is_first_process:

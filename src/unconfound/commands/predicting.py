@@ -32,7 +32,10 @@ class Predictions:
             return spreadsheet_safe(printable(name) if for_terminal else name)
 
         text = io.StringIO()
-        table = csv.writer(text, lineterminator="\n")
+        # With these line ends, the writer would leave a carriage return in a name unquoted.
+        has_return = any("\r" in name for name in (*self.classes, *self.paths))
+        quoting = csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
+        table = csv.writer(text, lineterminator="\n", quoting=quoting)
         extra = [] if self.probabilities is None else [cell(f"p({name})") for name in self.classes]
         table.writerow(["path", "label", "confidence", *extra])
         for row, (path, label) in enumerate(zip(self.paths, self.labels, strict=True)):

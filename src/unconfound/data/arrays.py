@@ -71,7 +71,12 @@ def single_image(image: Any) -> Image.Image:
 
 
 def as_embeddings(array: np.ndarray) -> np.ndarray:
-    if array.ndim != 2 or array.shape[1] == 0:
+    if array.ndim == 2 and array.shape[1] == 0:
+        raise UnconfoundError(
+            f"The embeddings have 0 feature(s) (shape={array.shape}) while a minimum of 1 is "
+            "required. Check how they were made."
+        )
+    if array.ndim != 2:
         raise UnconfoundError(
             f"An array of shape {array.shape} is neither images nor embeddings. "
             "Reshape your data to (n, d) for embeddings, or to N x H x W x C for images."

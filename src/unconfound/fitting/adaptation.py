@@ -15,7 +15,7 @@ FEWEST_IN_GRAPH = 30
 
 
 class TargetGraph:
-    """A bounded sample of the target, linked by likeness: in frozen features, or else as `eyes` sees it."""
+    """A sample of the target, linked by likeness in frozen features, or else as `eyes` sees it."""
 
     def __init__(self, target: Feed, eyes: Method) -> None:
         self.rows = _sample(len(target), _MOST_IN_GRAPH)

@@ -16,8 +16,8 @@ from torch import Tensor
 from unconfound.audit import measure_cues
 from unconfound.cues import cue_names
 from unconfound.cues.cue import cues_fingerprint
-from unconfound.data.cache import remembered
 from unconfound.cues.sample import balanced_rows, rank_in_class
+from unconfound.data.cache import remembered
 from unconfound.data.images import Images
 
 _FOLDS = 5

@@ -47,7 +47,7 @@ class FitData:
     def images(self) -> Images:
         if not isinstance(self.examples.inputs, Images):
             raise UnconfoundError(
-                "Cues are measured on pixels, so ignore, keep and adjust need images, "
+                "Cues are measured on pixels, so ignore and adjust need images, "
                 "not embeddings. Leave them out, or give the images."
             )
         return self.examples.inputs

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from unconfound.console import warn
 from unconfound.data.images import Images, Inputs, Size
 from unconfound.data.splits import typical_size
 from unconfound.errors import UnconfoundError
@@ -32,6 +33,8 @@ def choose_backbone(inputs: Inputs, options: Options) -> tuple[Kind, str | nn.Mo
     if backbone == "auto":
         is_small = max(typical_size(inputs)) <= _LARGEST_SMALL_IMAGE
         backbone = "cnn" if is_small else DEFAULT_BACKBONE
+        if is_small and options.finetune:
+            warn("Images this small get cnn, trained from scratch. Name a --backbone to fine-tune.")
     if isinstance(backbone, str) and backbone in SMALL_ENCODERS:
         return "pixels", backbone
     return "finetune" if options.finetune else "frozen", backbone

@@ -24,12 +24,17 @@ def checkpoint_folder(out: Path) -> Path:
 
 
 @contextmanager
-def checkpoints(out: Path, job: Job, resume: bool) -> Iterator[Path]:
+def checkpoints(out: Path, job: Job, resume: bool, overwrite: bool) -> Iterator[Path]:
     """Yield the folder for this job's checkpoints. It is removed once the block has succeeded."""
     folder, is_first = checkpoint_folder(out), rank() == 0
     earlier = from_first_process(_read_job(folder) if is_first else None)
     if resume and earlier is not None:
         check_same_job(earlier, job, out)
+    elif earlier is not None and not overwrite and any(folder.glob("*.safetensors")):
+        raise UnconfoundError(
+            f"A fit for {out} was interrupted. Add --resume to go on with it, or --overwrite to "
+            "start again."
+        )
     elif is_first:
         if resume:
             note(f"There is no interrupted fit in {out}, so this one starts from the beginning.")
@@ -51,7 +56,7 @@ def check_same_job(earlier: Job, job: Job, out: Path) -> None:
     if changed := [name for name in job if earlier.get(name) != job[name]]:
         raise UnconfoundError(
             f"Cannot resume the fit in {out}, because these differ: {', '.join(changed)}. "
-            "Run it as it was, or leave out --resume to start again."
+            "Run it as it was, or use --overwrite in place of --resume to start again."
         )
 
 

@@ -75,6 +75,10 @@ class Supply:
             self._scoring[key] = self.frontend.feed(images, self.precision, keep=True)
         return self._scoring[key]
 
+    def forget(self, ignore: Cues) -> None:
+        """Free the copies of an intervention that will not be trained on again."""
+        self._copies = {key: feed for key, feed in self._copies.items() if key[0] != ignore}
+
     def _copy(self, ignore: Cues, copy: int) -> Feed:
         if (ignore, copy) not in self._copies:
             images = self.images(ignore, copy)

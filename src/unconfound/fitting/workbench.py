@@ -149,7 +149,7 @@ class Workbench:
         return self._with_target(source, recipe, fold) if recipe.adapt else source
 
     def _with_target(self, source: TrainingSet, recipe: Recipe, fold: Fold) -> TrainingSet:
-        """Add the target's images, under the labels that the unadapted model and their graph give."""
+        """Add the target's images, as the unadapted model and their graph label them."""
         assert source.target is not None and self.supply.target is not None
         teacher = self.train(replace(recipe, adapt=False), fold).method
         graph = TargetGraph(self.supply.target, teacher)

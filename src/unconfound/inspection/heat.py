@@ -1,5 +1,6 @@
 """Heat maps: which parts of an image speak for a class."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
@@ -11,12 +12,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unconfound.cues.view import smooth
+from unconfound.data.cache import remembered
 from unconfound.data.images import Images, Size
 from unconfound.methods.base import Method
 from unconfound.methods.frontdoor import FrontDoor
 from unconfound.model import Model
 from unconfound.nets.backbones import Pretrained
 from unconfound.nets.small import ConvEncoder
+from unconfound.training.state import tensors_to_bytes
 
 _PIXELS_AT_ONCE = 120_000
 _MOST_IMAGES_AT_ONCE = 16
@@ -29,6 +32,19 @@ Logits = Callable[[Tensor], Tensor]
 
 def heat_maps(model: Model, images: Images, classes: Sequence[int] | None = None) -> np.ndarray:
     """N x H x W from 0 to 1, for `classes` or else for each image's predicted class."""
+    spec = model.frontend.preprocessing
+    if spec.kind != "frozen":
+        return _heat_maps(model, images, classes)
+    # Remembered, so that a repeated fit sends no image through its backbone for the report.
+    head = hashlib.sha256(tensors_to_bytes({"method": model.method.state_dict()})).hexdigest()
+    backbone = (spec.fingerprint, model.frontend.backbone.structure_hash)
+    wanted = None if classes is None else list(map(int, classes))
+    key = repr(("heat", backbone, head, model.method.settings, images.fingerprint(), wanted))
+    stored = remembered(key, lambda: _heat_maps(model, images, classes).tobytes())
+    return np.frombuffer(stored, dtype=np.float32).reshape(-1, *spec.image_size).copy()
+
+
+def _heat_maps(model: Model, images: Images, classes: Sequence[int] | None) -> np.ndarray:
     size = model.frontend.preprocessing.image_size
     is_frozen = model.frontend.preprocessing.kind == "frozen"
     encoder = model.frontend.extractor.backbone if is_frozen else model.method.encoder

@@ -23,8 +23,8 @@ def checksum(content: bytes) -> str:
 def check_destination(folder: Path, overwrite: bool) -> None:
     """Fail now if a model could not, or should not, be written to `folder`."""
     with writing(folder):
-        if folder.exists() and not folder.is_dir():
-            raise UnconfoundError(f"{folder} is a file, and a model is a folder. Choose another.")
+        if (folder.exists() or folder.is_symlink()) and not folder.is_dir():
+            raise UnconfoundError(f"{folder} is not a folder, and a model is one. Choose another.")
         if (
             any((folder / name).exists() for name in (WEIGHTS, DESCRIPTION, REPORT))
             and not overwrite

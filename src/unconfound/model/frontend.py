@@ -107,6 +107,10 @@ class Frontend:
     def extractor(self) -> FeatureExtractor:
         return FeatureExtractor(self.backbone, self.device)
 
+    def starting_weights(self) -> str | None:
+        """A hash of the pretrained weights, if there are any."""
+        return None if self.preprocessing.architecture is None else self.backbone.fingerprint
+
     def new_encoder(self) -> Encoder:
         spec = self.preprocessing
         if spec.regime == "features":

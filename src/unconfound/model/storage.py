@@ -13,7 +13,7 @@ from torch import nn
 
 from unconfound._version import __version__
 from unconfound.errors import UnconfoundError
-from unconfound.methods.base import Method, Task, method_class, method_names
+from unconfound.methods.base import Method, method_class, method_names
 from unconfound.model.folder import (
     DESCRIPTION,
     REPORT,

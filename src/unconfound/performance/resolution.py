@@ -27,7 +27,7 @@ _IMAGES = 490
 
 
 def measure_resolutions(data: Path | None, device: str) -> Iterator[dict[str, Any]]:
-    """A linear probe on random splits of a sample. No domain is held out, so no test set is used."""
+    """A linear probe on random splits of a sample. It uses no benchmark's test split."""
     if data is None:
         raise UnconfoundError("This benchmark needs labelled photos. Name them with --data.")
     examples = read_labelled(data)

@@ -43,8 +43,10 @@ def reseed(device: torch.device, *parts: object) -> None:
     """Seed the generators that dropout and sampling use. Call inside `own_random_state`."""
     seed = derive_seed(*parts)
     torch.default_generator.manual_seed(seed)
-    if device.type != "cpu":
-        torch.get_device_module(device).manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
 
 
 @contextmanager

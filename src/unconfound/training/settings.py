@@ -16,7 +16,7 @@ class TrainingSettings:
     epochs: int | None = setting(None, "Passes over the data; auto follows `steps`.", at_least=1)
     steps: int = setting(
         300,
-        "With auto epochs: steps for 5,000 images. They follow the square root of the count.",
+        "With auto epochs (3 to 100): steps for 5,000 images, growing as the root of the count.",
         pixels=700,
         finetune=2000,
         at_least=1,

@@ -1,0 +1,142 @@
+import numpy as np
+import pytest
+import torch
+import toy
+
+from unconfound.auto.necessity import merged_classes
+from unconfound.auto.scores import Answers, gain, independence_weights
+from unconfound.data.sources import ArrayImages
+from unconfound.fitting.adjustment import cue_log_probabilities
+from unconfound.fitting.calibration import fit_temperature
+from unconfound.fitting.graph import NeighbourGraph
+
+TINTS = np.array([[1, 0.3, 0.3], [0.3, 1, 0.3], [0.3, 0.3, 1], [0.7, 0.7, 0.2]])
+SETTINGS = {"widths": "8,16", "batch_size": 32}
+
+
+def tinted(images, tints):
+    return (images * TINTS[tints][:, None, None]).astype(np.uint8)
+
+
+def accuracy(fitted, inputs, labels):
+    inputs = ArrayImages(inputs) if inputs.ndim == 4 else inputs
+    return (fitted.model.probabilities(inputs).argmax(1) == labels).mean()
+
+
+def auto(X, y, **options):
+    return toy.fit(X, y, **{"method": "auto", "epochs": 12, "settings": SETTINGS} | options)
+
+
+def test_a_planted_colour_is_found_and_removed_unless_it_is_kept():
+    images, labels = toy.bars(240)
+    unseen, truth = toy.bars(120, seed=1)
+    misleading = tinted(unseen, (truth + 1) % 3)
+    fitted = auto(tinted(images, labels), labels)
+    assert "colour" in fitted.model.record["recipe"]["ignore"]
+    assert accuracy(fitted, misleading, truth) > 0.9
+    candidates = fitted.model.record["auto"]["candidates"]
+    assert candidates[0]["name"] == "erm" and candidates[0]["unconfounded"] < 0.9
+    assert sum(candidate["chosen"] for candidate in candidates) == 1
+
+    kept = auto(tinted(images, labels), labels, keep="colour", epochs=2)
+    assert "colour" not in kept.model.record["recipe"]["ignore"]
+
+
+@pytest.mark.parametrize("shape_matters", [False, True])
+def test_colour_that_the_task_needs_is_kept(shape_matters):
+    def task(seed):
+        images, shapes = toy.bars(400, classes=2, seed=seed)
+        tints = np.arange(400) // 2 % 2
+        return tinted(images, tints), tints + 2 * shapes * shape_matters
+
+    fitted = auto(*task(0))
+    assert "colour" not in fitted.model.record["recipe"]["ignore"]
+    assert accuracy(fitted, *task(1)) > 0.95
+    if not shape_matters:
+        assert fitted.model.record["auto"]["kept"] == ["colour"]
+
+
+def test_adjustment_keeps_the_network_off_a_tint_that_has_counter_examples():
+    random = np.random.default_rng(0)
+    images, labels = toy.bars(600)
+    tints = np.where(random.random(600) < 0.9, labels, (labels + random.integers(1, 3, 600)) % 3)
+    noise = random.integers(0, 200, images.shape)
+
+    def follows_the_tint(adjust):
+        settings = SETTINGS | {"adjust": adjust, "val_fraction": 0}
+        fitted = toy.fit(tinted(images // 8 + noise, tints), labels, epochs=6, settings=settings)
+        return accuracy(fitted, tinted(noise + 4, tints), tints)  # no bar: only the tint is left
+
+    assert follows_the_tint(False) > 0.9 > 0.7 > follows_the_tint(True)
+
+
+def test_the_cue_model_knows_nothing_about_labels_that_the_cues_do_not_predict():
+    images, _ = toy.bars(200)
+    label = torch.from_numpy(np.random.default_rng(0).integers(2, size=200))
+    guessed = cue_log_probabilities(ArrayImages(images), label, keep=()).argmax(1)
+    assert (guessed == label).float().mean() < 0.6
+
+
+@pytest.mark.parametrize("shares", [(1, 1, 1), (10, 1, 1), (1, 1, 0)])
+def test_adaptation_undoes_a_shift_whatever_the_class_shares(shares):
+    X, y = toy.blobs(300)
+    target, truth = toy.blobs(900, seed=1)
+    chosen = np.random.default_rng(0).random(900) < np.array(shares)[truth] / max(shares)
+    target, truth = target[chosen] + np.eye(8, dtype=np.float32)[1] * 4, truth[chosen]
+    plain, adapted = (auto(X, y, target=t, epochs=6, settings={}) for t in (None, target))
+    assert adapted.model.record["recipe"]["adapt"]
+    assert accuracy(adapted, target, truth) > max(0.9, accuracy(plain, target, truth))
+
+
+def test_too_little_data_is_said_and_still_gives_a_model():
+    fitted = auto(*toy.bars(6), epochs=1)
+    assert "cannot be compared" in fitted.model.record["auto"]["reasons"][0]
+
+
+def test_nothing_is_removed_on_the_word_of_one_validated_class():
+    images, tints = toy.bars(90, classes=1)[0], np.arange(90) % 3
+    images = tinted(images, tints)
+    fitted = auto(images, tints, val=(images[::3], tints[::3]), epochs=1)
+    assert fitted.model.record["recipe"]["ignore"] == ()
+
+
+def test_weights_make_cue_and_label_independent():
+    label = torch.tensor([0] * 10 + [1] * 10)
+    cue = torch.tensor([0] * 9 + [1] + [1] * 9 + [0])
+    weights = independence_weights(torch.tensor([[0.9, 0.1], [0.1, 0.9]])[cue].log(), label)
+    assert (2 * label + cue).bincount(weights).tolist() == pytest.approx([0.25] * 4)
+
+
+def answers(guesses, label):
+    noise = 0.1 * torch.randn(len(label), 4, generator=torch.Generator().manual_seed(0))
+    return Answers(torch.arange(len(label)), guesses + noise, label)
+
+
+def test_only_classes_that_merge_make_a_cue_necessary():
+    label = torch.arange(400) % 4
+    perfect = answers(torch.eye(4)[label], label)
+    weak = answers(0.15 * torch.eye(4)[label], label)
+    merged = answers(torch.eye(4)[label] + torch.eye(4)[label ^ 1], label)
+    assert weak.accuracy() < 0.8
+    assert merged_classes(perfect, weak) == []
+    assert sorted(merged_classes(perfect, merged)) == [(0, 1), (2, 3)]
+
+
+def test_a_gain_is_paired():
+    label = torch.zeros(100, dtype=torch.int64)
+    old, new = (answers(torch.eye(4)[(torch.arange(100) >= n).long()], label) for n in (50, 60))
+    assert (gain(new, old).size, gain(new, old).standard_error) == pytest.approx((0.1, 0.03))
+
+
+def test_one_label_for_all_is_not_agreement():
+    X, y = toy.blobs(300)
+    graph = NeighbourGraph(torch.from_numpy(X))
+    assert graph.agreement(torch.from_numpy(y)) > 0.95
+    assert graph.agreement(torch.zeros(300, dtype=torch.int64)) == 0
+
+
+def test_calibration_recovers_the_temperature():
+    random = torch.Generator().manual_seed(0)
+    logits = 2 * torch.randn(20_000, 4, generator=random)
+    label = torch.multinomial(logits.softmax(1), 1, generator=random)[:, 0]
+    assert fit_temperature(3 * logits, label) == pytest.approx(3, rel=0.05)
