@@ -22,6 +22,7 @@ from unconfound.report.comparison import comparison_picture
 
 METHODS = ("erm", "csg-ind", "frontdoor", "auto")
 _SIDE = 16
+_EPOCHS = 20
 _MARKER = ".unconfound-demo"
 _TEST_SETS = {"test-with-shortcut": "with the shortcut", "test-without-shortcut": "without it"}
 
@@ -73,7 +74,7 @@ def demo(out: PathLike = "unconfound-demo") -> Demo:
             train,
             model,
             method=method,
-            epochs=20,
+            epochs=_EPOCHS,
             settings={"baseline": method == "auto"},
             overwrite=True,
         )

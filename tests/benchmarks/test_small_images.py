@@ -71,7 +71,7 @@ def test_shifted_mnist_follows_the_paper(data):
 def test_the_development_task_never_sees_the_real_test(data):
     task = make("shifted-mnist-dev", data)
     training, test = (pixels(part) for part in (task.training("train"), task.test("unshifted")))
-    assert set(task.test("shifted").labels) == {"6", "7"}
+    assert offsets(task.training("train"))[task.training("train").labels == "0"].min() > 0
     assert (test[test > 0] % 2 == 1).all()
     inks = [{image[image > 0].tobytes() for image in part} for part in (training, test)]
     assert not inks[0] & inks[1]

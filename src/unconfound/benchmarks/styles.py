@@ -1,12 +1,19 @@
-"""Drawing styles for small photos, to imitate PACS with none of its images."""
+"""CIFAR-10 redrawn in four styles: a development task like PACS, with none of its images."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from PIL import Image, ImageFilter
 from scipy import ndimage
 
+from unconfound.benchmarks.benchmark import Benchmark, Row, Trials, register_benchmark
+from unconfound.benchmarks.datasets.arrays import Pictures
+from unconfound.benchmarks.datasets.cifar import read_cifar
+from unconfound.data.examples import Examples
+
 _SIDE = 128
+_IMAGES_PER_STYLE = 600
 
 
 def _edges(image: Image.Image, threshold: float) -> np.ndarray:
@@ -48,3 +55,29 @@ def restyle(images: np.ndarray, style: str) -> np.ndarray:
     """N x H x W x 3 photos, enlarged and redrawn."""
     enlarged = (Image.fromarray(x).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC) for x in images)
     return np.stack([np.clip(STYLES[style](image), 0, 255).astype(np.uint8) for image in enlarged])
+
+
+@register_benchmark
+class StylesDev(Benchmark):
+    name = "styles-dev"
+    summary = (
+        "For tuning on frozen features: train on three styles of CIFAR-10, test on the fourth."
+    )
+
+    def trials(self, row: Row) -> Trials:
+        return {style: [style] for style in STYLES}
+
+    def training(self, trial: str) -> Examples:
+        parts = [part for style, part in self._parts.items() if style != trial]
+        images = np.concatenate([part.images for part in parts])
+        return Pictures(images, np.concatenate([part.labels for part in parts])).examples()
+
+    def test(self, split: str) -> Examples:
+        return self._parts[split].examples()
+
+    @cached_property
+    def _parts(self) -> dict[str, Pictures]:
+        photos = read_cifar(self.data)[0]
+        count = min(_IMAGES_PER_STYLE, len(photos) // len(STYLES))
+        parts = {style: photos[i * count : (i + 1) * count] for i, style in enumerate(STYLES)}
+        return {style: Pictures(restyle(p.images, style), p.labels) for style, p in parts.items()}

@@ -1,0 +1,19 @@
+import pytest
+
+from unconfound import demo
+from unconfound.errors import UnconfoundError
+
+
+def test_auto_survives_the_loss_of_the_shortcut_and_erm_does_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(demo, "_EPOCHS", 5)
+    result = demo.demo(tmp_path)
+    erm, auto = (list(result.accuracy[method].values()) for method in ("erm", "auto"))
+    assert erm[0] > 0.95 and erm[1] < 0.4 and auto[1] > 0.75
+    assert result.audit.cues[0].name == "colour"
+    assert f"{auto[1]:.1%}" in result.text() and (tmp_path / "comparison.png").is_file()
+
+
+def test_the_demo_does_not_write_over_someone_elses_data(tmp_path):
+    (tmp_path / "train").mkdir()
+    with pytest.raises(UnconfoundError, match="another --out"):
+        demo.demo(tmp_path)
