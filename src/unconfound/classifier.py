@@ -171,7 +171,7 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self._columns = labels.argsort()
         self.classes_ = labels[self._columns]
         for stale in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if model.frontend.preprocessing.kind == "embeddings":
             self.n_features_in_ = model.frontend.preprocessing.width
 

@@ -17,7 +17,7 @@ from unconfound.console import note
 from unconfound.cues import cue_names, resolve_cues
 from unconfound.data.examples import Examples
 from unconfound.errors import UnconfoundError
-from unconfound.fitting.calibration import fit_temperature
+from unconfound.fitting.calibration import FEWEST_TO_CALIBRATE, fit_temperature
 from unconfound.fitting.data import FitData, Fold, read_fit_data
 from unconfound.fitting.options import PLAIN_ERM, FitSettings, Options, Recipe
 from unconfound.fitting.workbench import Trained, Workbench
@@ -57,7 +57,7 @@ def make_options(
     names = CANDIDATE_METHODS if method == "auto" else [method]
     groups = [FitSettings, TrainingSettings, *(method_class(name).Settings for name in names)]
     check_names(given, groups)
-    checked = {}
+    checked: dict[str, Any] = {}
     for group in groups:
         values = dataclasses.asdict(resolve(group, "features", given))
         checked |= {name: value for name, value in values.items() if name in given}
@@ -110,7 +110,7 @@ def fit_on(bench: Workbench) -> Fitted:
     if not len(fold.val):
         return Fitted(model, data.examples, None, None, audit)
 
-    if bench.settings.calibrate:
+    if bench.settings.calibrate and len(fold.val) >= FEWEST_TO_CALIBRATE:
         logits = bench.logits(trained, fold.val, recipe.ignore)
         model.temperature = fit_temperature(logits, data.label[fold.val])
     model.record["validation"] = _accuracies(bench, trained, baseline)

@@ -34,8 +34,9 @@ class Predictions:
         text = io.StringIO()
         # With these line ends, the writer would leave a carriage return in a name unquoted.
         has_return = any("\r" in name for name in (*self.classes, *self.paths))
-        quoting = csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
-        table = csv.writer(text, lineterminator="\n", quoting=quoting)
+        table = csv.writer(
+            text, lineterminator="\n", quoting=csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
+        )
         extra = [] if self.probabilities is None else [cell(f"p({name})") for name in self.classes]
         table.writerow(["path", "label", "confidence", *extra])
         for row, (path, label) in enumerate(zip(self.paths, self.labels, strict=True)):

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from torch import Generator, Tensor
 
@@ -87,7 +88,8 @@ def cues_fingerprint() -> str:
     """Changes with the cues and with the files that define them, so cached results stay fresh."""
     digest = hashlib.sha256(repr(cue_names()).encode())
     for cue in map(get_cue, cue_names()):
-        for part in filter(None, (cue.measure, cue.learn_probe, cue.learn_transform)):
+        parts: list[Any] = [cue.measure, cue.learn_probe, cue.learn_transform]
+        for part in filter(None, parts):
             try:
                 digest.update(Path(inspect.getfile(part)).read_bytes())
             except (OSError, TypeError):  # Defined in a notebook, where it can change unseen.

@@ -6,6 +6,7 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.nn import functional
 
+FEWEST_TO_CALIBRATE = 20  # With fewer, one mistake would flatten every probability.
 _RANGE = (0.1, 20.0)
 
 

@@ -11,7 +11,7 @@ from unconfound.fitting.options import FitSettings
 from unconfound.model.frontend import Frontend
 from unconfound.nets.features import Precision
 from unconfound.training.augment import AUGMENTATIONS
-from unconfound.training.feeds import CopiesFeed, Feed, PixelFeed, SubsetFeed
+from unconfound.training.feeds import CopiesFeed, Feed, PixelFeed, SubsetFeed, Transform
 
 Cues = tuple[str, ...]
 
@@ -86,6 +86,6 @@ class Supply:
         return self._copies[ignore, copy]
 
     def _randomised(self, feed: PixelFeed, ignore: Cues) -> Feed:
-        interventions = [self.intervention(ignore)] if ignore else []
-        transforms = [*interventions, *AUGMENTATIONS[self.settings.augment]]
+        transforms: list[Transform] = [self.intervention(ignore)] if ignore else []
+        transforms += AUGMENTATIONS[self.settings.augment]
         return PixelFeed(feed.store, feed.grey, feed.device, transforms)

@@ -112,9 +112,8 @@ class Csg(Method):
         self.s_dim, self.v_dim = settings.s_dim, getattr(settings, "v_dim", 0)
         if self.v_dim >= settings.hidden:
             raise UnconfoundError("v is part of the hidden layer, so set v_dim below hidden.")
-        self.elbo_weight = settings.elbo_weight
-        if self.elbo_weight is None:
-            self.elbo_weight = _ELBO_WEIGHT_TIMES_SIZE / math.prod(task.x_shape)
+        usual_weight = _ELBO_WEIGHT_TIMES_SIZE / math.prod(task.x_shape)
+        self.elbo_weight = usual_weight if settings.elbo_weight is None else settings.elbo_weight
 
         self.dropout = nn.Dropout(settings.dropout)
         self.inference = InferenceNetwork(

@@ -17,6 +17,8 @@ from torch import Tensor
 from unconfound.console import note, progress
 from unconfound.data.cache import FeatureCache
 from unconfound.data.images import Images
+from unconfound.distributed import rank as own_rank
+from unconfound.distributed import world_size
 from unconfound.errors import UnconfoundError
 from unconfound.files import writing
 from unconfound.nets.backbones import Pretrained
@@ -54,7 +56,7 @@ class FeatureExtractor:
         """N x width float32. Under torchrun, every rank must call this with the same images."""
         features = _allocate(len(images), self.backbone.width)
         digests = [images.digest(index) for index in range(len(images))]
-        rank, ranks = _rank_and_count()
+        rank, ranks = own_rank(), world_size()
         first: dict[str, int] = {}
         originals = np.array([first.setdefault(d, i) for i, d in enumerate(digests)], dtype=int)
         distinct = list(first.values())
@@ -182,12 +184,6 @@ def _allocate(rows: int, width: int) -> np.ndarray:
             file.write(bytes(min(_ROWS_AT_ONCE, rows - start) * width * 4))
         file.flush()
         return np.memmap(file, dtype=np.float32, mode="r+", shape=(rows, width))
-
-
-def _rank_and_count() -> tuple[int, int]:
-    if distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    return 0, 1
 
 
 def _exchange(features: np.ndarray, rows: list[int], ranks: int) -> None:

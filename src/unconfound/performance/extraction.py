@@ -35,7 +35,9 @@ def write_photos(folder: Path, count: int, size: tuple[int, int]) -> list[Path]:
         crop = scenes[number % 2].resize(size, box=(left, top, left + 400, top + 300))
         files.append(folder / str(number % 2) / f"{number}.jpg")
         files[-1].parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray((crop + grain).clip(0, 255).astype(np.uint8)).save(files[-1], quality=90)
+        Image.fromarray((np.asarray(crop) + grain).clip(0, 255).astype(np.uint8)).save(
+            files[-1], quality=90
+        )
     return files
 
 

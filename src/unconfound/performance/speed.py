@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from unconfound.console import note
@@ -40,7 +41,11 @@ def measure_speed(data: Path | None, device_name: str) -> Iterator[dict[str, Any
     device = choose_device(device_name)
     with own_random_state(device):
         for method in ("csg", "csg-ind"):
-            yield _row(f"one {method} step", "its matrix products", *_csg_step(method, device_name))
+            yield _row(
+                f"one {method} step, one thread",
+                "its matrix products",
+                *_csg_step(method, device_name),
+            )
         yield _row("front-door, one image", "concatenating every pair", *_front_door(device))
     for what, baseline, times in extraction_times(data, device):
         yield _row(what, baseline, *times)
@@ -89,7 +94,7 @@ def _csg_step(method: str, device: str) -> tuple[float, float]:
                 if number:  # Pixels need no gradient.
                     torch.mm(gradient, weight)
 
-    with without_denormals():
+    with threadpool_limits(1), without_denormals():
         ours, theirs = in_turns(steps, products, rounds=15)
     return ours / _STEPS_PER_ROUND, theirs / _STEPS_PER_ROUND
 

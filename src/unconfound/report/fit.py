@@ -51,7 +51,7 @@ def fit_report(model: Model, fitted: Fitted | None) -> str:
 def _audit(fitted: Fitted) -> Audit | None:
     if fitted.audit is not None or not isinstance(fitted.examples.inputs, Images):
         return fitted.audit
-    return audit_examples(fitted.examples, seed=fitted.model.record["request"]["seed"])
+    return audit_examples(fitted.examples)
 
 
 def _scores_of_candidates(auto: dict[str, Any] | None) -> list[str]:

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from unconfound.training.feeds import Transform
+
 _SMALLEST_SIDE = 0.8
 
 
@@ -23,4 +25,8 @@ def random_flip(pixels: Tensor, generator: torch.Generator) -> Tensor:
     return torch.where(flipped.to(pixels.device), pixels.flip(-1), pixels)
 
 
-AUGMENTATIONS = {"none": (), "crop": (random_crop,), "crop-flip": (random_crop, random_flip)}
+AUGMENTATIONS: dict[str, tuple[Transform, ...]] = {
+    "none": (),
+    "crop": (random_crop,),
+    "crop-flip": (random_crop, random_flip),
+}
