@@ -117,6 +117,12 @@ def test_a_model_is_saved_even_if_its_images_have_gone(tmp_path):
     assert Classifier.load(tmp_path / "model").classes_.tolist() == ["0", "1", "2"]
 
 
+def test_a_target_too_small_to_adapt_to_is_left_out_with_a_warning():
+    X, y = toy.blobs()
+    with pytest.warns(UnconfoundWarning, match="not used"):
+        assert not quick().fit(X, y, target=X[:5]).record_["recipe"]["adapt"]
+
+
 def test_a_class_of_one_is_trained_on_with_a_warning():
     X, y = toy.blobs()
     y[0] = 9

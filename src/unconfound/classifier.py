@@ -148,16 +148,16 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     ) -> Self:
         """`backbone` is your own module if the model used one, or where its backbone now lies."""
         model = load_model(Path(path).expanduser(), choose_device(device), backbone)
-        request = model.record.get("request", {})
+        request = model.record["request"]
         spec = model.frontend.preprocessing
         classifier = cls(
-            request.get("method", model.method.name),
+            request["method"],
             backbone=backbone or spec.backbone or "auto",
             finetune=spec.kind == "finetune",
-            ignore=tuple(request.get("ignore", ())),
-            keep=tuple(request.get("keep", ())),
-            seed=request.get("seed", 0),
-            settings=request.get("settings") or None,
+            ignore=tuple(request["ignore"]),
+            keep=tuple(request["keep"]),
+            seed=request["seed"],
+            settings=request["settings"] or None,
             device=device,
         )
         classifier._adopt(model, None)

@@ -13,10 +13,11 @@ from torch import nn
 
 from unconfound.audit import Audit
 from unconfound.auto import CANDIDATE_METHODS, choose
-from unconfound.console import note
+from unconfound.console import note, warn
 from unconfound.cues import cue_names, resolve_cues
 from unconfound.data.examples import Examples
 from unconfound.errors import UnconfoundError
+from unconfound.fitting.adaptation import FEWEST_IN_GRAPH
 from unconfound.fitting.calibration import FEWEST_TO_CALIBRATE, fit_temperature
 from unconfound.fitting.data import FitData, Fold, read_fit_data
 from unconfound.fitting.options import PLAIN_ERM, FitSettings, Options, Recipe
@@ -123,6 +124,9 @@ def _named_recipe(bench: Workbench) -> Recipe:
     options, adapt = bench.options, bench.settings.adapt
     if adapt is None:
         adapt = bench.data.target is not None and not method_class(options.method).needs.target
+        if adapt and not bench.can_adapt:
+            warn(f"The target is not used: adaptation needs {FEWEST_IN_GRAPH} images or more.")
+            adapt = False
     recipe = Recipe(options.method, options.ignore, bool(bench.settings.adjust), adapt)
     bench.check(recipe)
     return recipe

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tiny_backbones import write_resnet
 
+from unconfound import Classifier
 from unconfound.data.sources import ArrayImages
 from unconfound.errors import UnconfoundError
 from unconfound.model.storage import load_model, save_model
@@ -148,7 +149,7 @@ def test_any_description_gives_a_model_or_our_own_error(saved):
 
     def outcome():
         try:
-            return load_model(saved).probabilities(PROBE).shape
+            return Classifier.load(saved).predict_proba(PROBE).shape
         except UnconfoundError:
             return "refused"
 
@@ -156,6 +157,7 @@ def test_any_description_gives_a_model_or_our_own_error(saved):
     def with_one_value_changed(data, value):
         def change(description):
             sections = [description, description["preprocessing"], description["method"]]
+            sections += [description["record"], description["record"]["request"]]
             section = data.draw(st.sampled_from([*sections, description["method"]["settings"]]))
             section[data.draw(st.sampled_from(sorted(section)))] = value
 

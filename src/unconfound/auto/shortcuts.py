@@ -153,8 +153,8 @@ def adjust_if_confounded(decision: Decision, audit: Audit) -> None:
     before = held_out_answers(bench, plain, plain.ignore, folds)
     if before.accuracy() > _FAULTLESS:
         return
-    offsets, label = bench.offsets(plain.ignore), bench.data.label
-    weights = independence_weights(offsets[before.rows], before.label)
+    propensities, label = bench.propensities(plain.ignore), bench.data.label
+    weights = independence_weights(propensities[before.rows], before.label)
     error, reweighted_error = 1 - before.accuracy(), 1 - before.accuracy(weights)
     luck = _STANDARD_ERRORS * before.standard_error(weights)
     margin = max((_CONFOUNDED_ERROR_RATIO - 1) * error, _CONFOUNDED_ERROR_GAP, luck)
@@ -171,7 +171,7 @@ def adjust_if_confounded(decision: Decision, audit: Audit) -> None:
     if not gain(before, after, weights).exceeds(_STANDARD_ERRORS):
         rows = bench.data.fold.val
         decision.recipe = adjusted
-        decision.weights = independence_weights(offsets[rows], label[rows])
+        decision.weights = independence_weights(propensities[rows], label[rows])
         decision.reasons.append(
             f"{found}. So it is adjusted for them ({after.accuracy(weights):.1%})."
         )

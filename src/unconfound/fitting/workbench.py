@@ -86,13 +86,15 @@ class Workbench:
         with own_random_state(self.frontend.device):
             return logits_of(trained.method, self.supply.for_scoring(ignore, rows))
 
-    def offsets(self, ignore: Cues) -> Tensor:
+    def propensities(self, ignore: Cues, coarse: bool = False) -> Tensor:
         """log p(y | cues) of every labelled row, from what the interventions leave."""
+        images = self.supply.images(ignore)
+        return cue_log_probabilities(images, self.data.label, self.options.keep, coarse)
+
+    def offsets(self, ignore: Cues) -> Tensor:
+        """What adjustment adds to each labelled row's logits."""
         if ignore not in self._offsets:
-            images = self.supply.images(ignore)
-            self._offsets[ignore] = cue_log_probabilities(
-                images, self.data.label, self.options.keep
-            )
+            self._offsets[ignore] = self.propensities(ignore, coarse=True)
         return self._offsets[ignore]
 
     def _resolve(self, group: type[S], method: str) -> S:

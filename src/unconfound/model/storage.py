@@ -108,8 +108,9 @@ def _build_model(
         raise ValueError("its classes are not a list of names")
     if len(set(classes)) != len(classes):
         raise ValueError("a class is named twice")
-    if not 0 < temperature < math.inf or not isinstance(description["record"], dict):
-        raise ValueError("its temperature or its record is not valid")
+    if not 0 < temperature < math.inf:
+        raise ValueError("its temperature is not a positive number")
+    _check_record(description["record"], len(classes))
     frontend = Frontend(_read_preprocessing(description["preprocessing"]), device, backbone)
 
     def build(part: str) -> Method:
@@ -124,6 +125,20 @@ def _build_model(
         build("baseline") if description["baseline"] else None,
         part_of(tensors, "gallery"),
     )
+
+
+def _check_record(record: dict[str, Any], n_classes: int) -> None:
+    """The parts that are read when the model is used."""
+    request, labels = record["request"], record.get("label_values", [0] * n_classes)
+    is_valid = (
+        all(isinstance(part, dict) for part in (record["settings"], request["settings"]))
+        and all(isinstance(part, list) for part in (request["ignore"], request["keep"], labels))
+        and {"method", "seed"} <= request.keys()
+        and len(labels) == n_classes
+        and all(isinstance(label, int | float) for label in labels)
+    )
+    if not is_valid:
+        raise ValueError("its record is not valid")
 
 
 def _read_preprocessing(saved: dict[str, Any]) -> Preprocessing:
