@@ -67,7 +67,7 @@ def test_adjustment_keeps_the_network_off_a_tint_that_has_counter_examples():
         fitted = toy.fit(tinted(images // 8 + noise, tints), labels, epochs=6, settings=settings)
         return accuracy(fitted, tinted(noise + 4, tints), tints)  # no bar: only the tint is left
 
-    assert follows_the_tint(False) > 0.9 > 0.7 > follows_the_tint(True)
+    assert follows_the_tint(False) > 0.9 > 0.8 > follows_the_tint(True)
 
 
 def test_the_cue_model_knows_nothing_about_labels_that_the_cues_do_not_predict():

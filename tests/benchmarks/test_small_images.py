@@ -94,7 +94,7 @@ def test_each_digit_has_two_colours_of_its_own(data):
 def test_each_class_has_two_faint_patterns(data):
     def patterns(marked, clean):
         added = pixels(marked) - pixels(clean)
-        assert (abs(added) == 2).all()
+        assert (abs(added) == 8).all()
         return set(zip(marked.labels, (pattern.tobytes() for pattern in added), strict=True))
 
     task, other = make("cifar-invisible", data), make("cifar-invisible-dev", data)

@@ -59,6 +59,23 @@ def test_the_picture_survives(cue):
     assert np.median([np.corrcoef(a, b)[0, 1] for a, b in zip(before, after, strict=True)]) > 0.75
 
 
+def test_several_patterns_in_one_class_are_all_removed():
+    cameras = np.arange(len(LABELS)) % 6
+    patterns = np.random.default_rng(0).choice([-6, 6], (6, 24, 24, 3))
+    marked = (scenes() + patterns[cameras]).clip(0, 255).astype(np.uint8)
+
+    def camera_is_told(pixels):
+        answers = (
+            pixels.flatten(1) @ torch.from_numpy(patterns).permute(0, 3, 1, 2).flatten(1).T.float()
+        )
+        answers = answers - answers.mean(0)
+        pair = answers.gather(1, torch.from_numpy(np.stack([cameras, (cameras + 3) % 6], 1)))
+        return (pair[:, 0] > pair[:, 1]).float().mean()
+
+    assert camera_is_told(floats(marked)) > 0.95
+    assert camera_is_told(intervene("pattern", marked)) < 0.65
+
+
 def test_moved_objects_are_whole_and_reach_the_unseen_centre():
     planted = plant("position", rings(), LABELS, 3, seed=0)
     moved = intervene("position", planted)

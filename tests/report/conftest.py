@@ -35,7 +35,8 @@ def listing(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def fitted(listing):
-    options = make_options(method="erm", backbone="mlp", epochs=10, settings={"widths": (16,)})
+    settings = {"widths": (16,), "selection": "last"}
+    options = make_options(method="erm", backbone="mlp", epochs=20, settings=settings)
     return fit_model(read_data(listing, None, options), options)
 
 

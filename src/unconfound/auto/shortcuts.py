@@ -39,6 +39,7 @@ _NEGLIGIBLE_COST = 0.01
 _CONFOUNDED_ERROR_RATIO = 2
 _CONFOUNDED_ERROR_GAP = 0.05
 _STANDARD_ERRORS = 2
+_AFFORDABLE_COST = 0.05
 _FAULTLESS = 0.995
 
 
@@ -167,13 +168,19 @@ def adjust_if_confounded(decision: Decision, audit: Audit) -> None:
         "The model fails where the cues point to the wrong class: reweighting to make them "
         f"independent of the label takes it from {1 - error:.1%} to {1 - reweighted_error:.1%}"
     )
-    # A few counter-examples decide this score, so it can veto the step but hardly confirm it.
-    if not gain(before, after, weights).exceeds(_STANDARD_ERRORS):
+    benefit, cost = gain(after, before, weights), -gain(after, before).size
+    # A few counter-examples decide the benefit, so it can veto the step but hardly confirm it.
+    if benefit.size < -_STANDARD_ERRORS * benefit.standard_error:
+        decision.reasons.append(f"{found}. Adjusting makes that worse. Add counter-examples.")
+    elif cost > max(_AFFORDABLE_COST, benefit.size / 2):
+        decision.reasons.append(
+            f"{found}. Adjusting would cost {100 * cost:.0f} points elsewhere, so the cues seem "
+            "to be real signal. To adjust all the same, use --set adjust=true."
+        )
+    else:
         rows = bench.data.fold.val
         decision.recipe = adjusted
         decision.weights = independence_weights(propensities[rows], label[rows])
         decision.reasons.append(
             f"{found}. So it is adjusted for them ({after.accuracy(weights):.1%})."
         )
-    else:
-        decision.reasons.append(f"{found}. Adjusting makes that worse. Add counter-examples.")

@@ -13,6 +13,9 @@ _ROUNDING_VARIANCE = 1 / (12 * 255**2)
 _COARSEST_CYCLES = 4  # the class means of ordinary photos live below this many cycles a picture
 _LEAST_EXCESS = 0.1  # of the differences between classes, over what sampling alone would give
 _DONORS = 256
+_MOST_FURTHER = 5  # patterns in a class, beyond its first
+_FEWEST_FOR_FURTHER = 30
+_LEAST_GAP = 2
 # An orthonormal basis of lightness and two colour differences, which photos fill very unequally.
 _OPPONENTS = torch.nn.functional.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]))
 
@@ -25,7 +28,23 @@ def _to_pixels(spectrum: Tensor) -> Tensor:
     return (_OPPONENTS.T @ cosine_transform(spectrum, inverse=True).flatten(2)).view_as(spectrum)
 
 
-def _photo_templates(sample: Sample) -> tuple[Tensor, Tensor, bool]:
+def _further_patterns(sample: Sample, whitening: Tensor) -> list[Tensor]:
+    """The spectra by which a class's own patterns differ, as when two cameras took its photos."""
+    found: list[Tensor] = []
+    for label in sample.classes:
+        spectra = sample[sample.labels == label][:_DONORS].map(_to_spectrum)
+        if len(spectra) < _FEWEST_FOR_FURTHER:
+            continue
+        spectra -= spectra.mean(0)
+        white = torch.nn.functional.normalize((spectra * whitening).flatten(1))
+        energies, mixtures = torch.linalg.eigh(white @ white.T)
+        # What photos have in common fades gradually from one direction to the next.
+        stands_out = energies > _LEAST_GAP * energies[-_MOST_FURTHER - 1] + 1
+        found += torch.tensordot(mixtures.T[stands_out], spectra, 1) / len(spectra) ** 0.5
+    return found
+
+
+def _photo_templates(sample: Sample, further: bool = False) -> tuple[Tensor, Tensor, bool]:
     """Each class's pattern and its matched filter, K x (3 H W), and whether they beat chance."""
     means, within, counts = sample.class_moments(_to_spectrum)
     variance = within + _ROUNDING_VARIANCE
@@ -37,6 +56,9 @@ def _photo_templates(sample: Sample) -> tuple[Tensor, Tensor, bool]:
     height, width = sample.size
     cycles = torch.hypot(torch.arange(height)[:, None] / 2, torch.arange(width) / 2)
     fine = cycles >= _COARSEST_CYCLES
+    if further:
+        extra = _further_patterns(sample, fine / variance.sqrt())
+        means = torch.stack([*means, *extra])
     means = means * gain * fine
     excess = (differences - within / variance)[:, fine]
     found = bool(excess.mean() > _LEAST_EXCESS)
@@ -85,7 +107,7 @@ class Reproject(Transform):
     """Projects the classes' patterns out of a photo, and puts another mixture of them back."""
 
     def __init__(self, sample: Sample) -> None:
-        self.templates, filters, _ = _photo_templates(sample)
+        self.templates, filters, _ = _photo_templates(sample, further=True)
         self.readers = torch.linalg.pinv(filters @ self.templates.T, rtol=1e-3) @ filters
         amounts = sample.map(lambda chunk: chunk.flatten(1) @ self.readers.T)
         spread = amounts.std(0, correction=0)

@@ -43,7 +43,7 @@ def checkpoints(out: Path, job: Job, resume: bool, overwrite: bool) -> Iterator[
     from_first_process(None)  # The others wait here until stale checkpoints are gone.
     try:
         yield folder
-    except UnconfoundError:
+    except Exception:
         if is_first and not any(folder.glob("*.safetensors")):
             shutil.rmtree(folder, ignore_errors=True)
         raise
