@@ -96,7 +96,13 @@ def test_auto_prefers_cuda_then_mps(monkeypatch):
 
 
 @pytest.mark.parametrize("method", ["csg-ind", "frontdoor"])
-def test_training_in_bfloat16_still_learns(method, monkeypatch):
-    monkeypatch.setattr("unconfound.training.loop.has_fast_bfloat16", lambda device: True)
-    fitted = toy.fit(*toy.bars(), method=method, backbone="mlp", epochs=30, settings={"widths": 32})
-    assert fitted.model.record["validation"]["accuracy"] > 0.8
+def test_training_in_bfloat16_learns_as_well_as_in_float32(method, monkeypatch):
+    def accuracy(is_fast):
+        monkeypatch.setattr("unconfound.training.loop.has_fast_bfloat16", lambda device: is_fast)
+        settings = {"widths": 32}
+        fitted = toy.fit(
+            *toy.bars(180), method=method, backbone="mlp", epochs=15, settings=settings
+        )
+        return fitted.model.record["validation"]["accuracy"]
+
+    assert accuracy(True) > max(accuracy(False) - 0.1, 0.6)
