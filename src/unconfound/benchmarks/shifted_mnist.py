@@ -58,7 +58,8 @@ _SHORT = Profile(
     "smaller than the paper's protocol, with its networks but 15 epochs in batches of 64",
     "mlp",
     settings={**_PAPER.settings, "epochs": 15, "batch_size": 64, "average": 0.25, "checks": 1},
-    by_method={name: {**_GENERATIVE, "z_deviation": 0.3} for name in GENERATIVE_METHODS},
+    with_target={"lr": 4e-3},
+    by_method=dict.fromkeys(GENERATIVE_METHODS, {**_GENERATIVE, "z_deviation": 0.3, "lr": 4e-3}),
 )
 _PUBLISHED = {
     "erm": {"unshifted": 42.9, "shifted": 47.8},
