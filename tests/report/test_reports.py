@@ -149,3 +149,11 @@ def test_part_of_a_confusion_matrix_keeps_the_worst_mix_up_and_every_count():
     row = dict(matrix.rows)["70"]
     assert len(matrix.columns) == 12
     assert (row[matrix.columns.index("90")], row[-1], sum(row)) == (5, 1, 16)
+
+
+def test_a_benchmark_is_led_by_a_method_and_measured_against_its_fair_partner():
+    means = {"erm": 0.3, "erm-default": 0.5, "auto": 0.8, "erm-clean": 0.9}
+    rows = [(name, [Cell(mean, 0, 1)]) for name, mean in means.items()]
+    page = bench_report("T", [], [BenchTable("Accuracy", ["x"], rows)])
+    assert "auto has the highest" in words(page, "h1")
+    assert "gain over erm-default" in page and "<b>50.0%</b>" in page

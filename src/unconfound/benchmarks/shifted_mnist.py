@@ -59,7 +59,9 @@ _SHORT = Profile(
     "mlp",
     settings={**_PAPER.settings, "epochs": 15, "batch_size": 64, "average": 0.25, "checks": 1},
     with_target={"lr": 4e-3},
-    by_method=dict.fromkeys(GENERATIVE_METHODS, {**_GENERATIVE, "z_deviation": 0.3, "lr": 4e-3}),
+    by_method={
+        name: {**_GENERATIVE, "z_deviation": 0.3, "lr": 4e-3} for name in GENERATIVE_METHODS
+    },
 )
 _PUBLISHED = {
     "erm": {"unshifted": 42.9, "shifted": 47.8},

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 from unconfound.report.page import render
 
+_YARDSTICK = "erm-clean"  # It trains without the shortcut, so it is no rival of the others.
+# These rows have the default settings, which a profile's own erm may not.
+_AT_DEFAULTS = ("auto", "auto+target")
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -35,8 +39,12 @@ class BenchTable:
 
     def best(self, column: int) -> float | None:
         """The highest mean in a column, where there is a rival to beat."""
-        means = [cell.mean for _, cells in self.rows if (cell := cells[column])]
-        return max(means) if self.is_ranked and len(means) > 1 else None
+        means = self.rivals(column)
+        return max(means.values()) if self.is_ranked and len(means) > 1 else None
+
+    def rivals(self, column: int) -> dict[str, float]:
+        cells = {name: row[column] for name, row in self.rows if name != _YARDSTICK}
+        return {name: cell.mean for name, cell in cells.items() if cell}
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,8 @@ class Lead:
     column: str
     name: str
     mean: float
-    gain: float  # over erm; 0 without it
+    baseline: str
+    gain: float  # over the baseline; 0 without it
 
 
 def bench_report(title: str, notes: list[str], tables: list[BenchTable]) -> str:
@@ -64,7 +73,8 @@ def _leads(table: BenchTable) -> list[Lead]:
     leads = []
     for number, column in enumerate(table.columns):
         if table.best(number) is not None:
-            means = {name: cell.mean for name, row in table.rows if (cell := row[number])}
+            means = table.rivals(number)
             name, mean = max(means.items(), key=lambda row: row[1])
-            leads.append(Lead(column, name, mean, mean - means.get("erm", mean)))
+            baseline = "erm-default" if name in _AT_DEFAULTS and "erm-default" in means else "erm"
+            leads.append(Lead(column, name, mean, baseline, mean - means.get(baseline, mean)))
     return leads
