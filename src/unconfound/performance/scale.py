@@ -25,7 +25,8 @@ def measure_scale(data: Path | None, device: str) -> Iterator[dict[str, Any]]:
                 ("predict", model, images, "--device", device),
             ):
                 elapsed, peak = run_command(*command)
-                note(f"{command[0]} on {count:,} images of {classes:,} classes: {elapsed:.0f} s")
+                what = f"{command[0]} on {count:,} images of {classes:,} classes"
+                note(f"{what}: {elapsed:.0f} s, {peak / 1e9:.2f} GB")
                 row = {"command": command[0], "images": count, "classes": classes}
                 yield row | {"seconds": elapsed, "peak GB": peak / 1e9}
 
