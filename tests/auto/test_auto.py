@@ -140,3 +140,11 @@ def test_calibration_recovers_the_temperature():
     logits = 2 * torch.randn(20_000, 4, generator=random)
     label = torch.multinomial(logits.softmax(1), 1, generator=random)[:, 0]
     assert fit_temperature(3 * logits, label) == pytest.approx(3, rel=0.05)
+
+
+@pytest.mark.parametrize(("classes", "is_tried"), [(3, True), (101, False)])
+def test_frontdoor_is_a_candidate_unless_the_classes_are_many(classes, is_tried):
+    vectors = np.random.default_rng(0).normal(size=(808, 4)).astype(np.float32)
+    fitted = auto(vectors, np.arange(808) % classes, epochs=1, settings={"hidden": 40})
+    names = [candidate["name"] for candidate in fitted.model.record["auto"]["candidates"]]
+    assert "csg-ind" in names and ("frontdoor" in names) == is_tried

@@ -8,8 +8,10 @@ from torch.distributions import Normal, kl_divergence
 from torch.nn import functional
 from torch.testing import assert_close
 
-from unconfound.methods import frontdoor
+from unconfound.methods import Task, frontdoor
+from unconfound.methods.frontdoor import FrontDoor, FrontDoorSettings
 from unconfound.nets.branches import make_branch
+from unconfound.nets.encoder import Standardiser
 from unconfound.nets.small import Cnn
 
 SHAPE = (3, 8, 8)
@@ -155,3 +157,12 @@ def test_a_small_training_set_fills_the_bank_evenly():
     x = normal(2, *SHAPE)
     exact, larger = (finished(small("noise", context_draws=draws)) for draws in (6, 18))
     assert_close(larger(x), exact(x))
+
+
+def test_many_classes_make_the_chunks_smaller():
+    task = Task(1000, (8,), (8,), "features")
+    model = FrontDoor(Standardiser(8), task, FrontDoorSettings(hidden=4)).eval()
+    sizes = []
+    model.classifier.register_forward_hook(lambda _, __, logits: sizes.append(logits.numel()))
+    assert model(torch.zeros(2, 8)).shape == (2, 1000)
+    assert max(sizes) <= frontdoor._ACTIVATIONS_AT_ONCE["cpu"]

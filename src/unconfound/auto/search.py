@@ -16,6 +16,8 @@ _ADAPTING_METHOD = "csg-da"
 CANDIDATE_METHODS = ("erm", *_CAUSAL_METHODS, _ADAPTING_METHOD)
 
 _FEWEST_TO_COMPARE = 10
+# Front-door takes a softmax over the classes for each of 2,560 pairs (z, x') an image.
+_MOST_CLASSES_FOR_FRONTDOOR = 100
 _STANDARD_ERRORS = 2
 _SMALLEST_GAIN = 0.02
 _SMALLEST_TARGET_GAIN = 0.05
@@ -71,13 +73,15 @@ def _try_causal_methods(decision: Decision) -> None:
     is_worth_it = decision.bench.regime == "features" or start != PLAIN_ERM
     if not (has_room and is_worth_it):
         return
-    for method in _CAUSAL_METHODS:
+    is_crowded = len(decision.bench.data.classes) > _MOST_CLASSES_FOR_FRONTDOOR
+    methods = [name for name in _CAUSAL_METHODS if not (is_crowded and name == "frontdoor")]
+    for method in methods:
         rival = replace(start, method=method)
         answers = decision.answers(rival)
         if gain(answers, best, decision.weights).exceeds(_STANDARD_ERRORS, _SMALLEST_GAIN):
             decision.recipe, best = rival, answers
     if decision.recipe == start:
-        decision.reasons.append(f"Neither {' nor '.join(_CAUSAL_METHODS)} clearly beats erm.")
+        decision.reasons.append(f"There is no clear gain over erm from {' or '.join(methods)}.")
     else:
         decision.reasons.append(f"{decision.recipe.method} clearly beats erm on validation.")
 

@@ -23,7 +23,7 @@ from unconfound.nets.encoder import Encoder
 from unconfound.nets.small import ConvEncoder
 from unconfound.settings import setting
 
-# Hidden activations that are computed at once. A CPU is fastest while they fit in its cache.
+# Activations that are computed at once. A CPU is fastest while they fit in its cache.
 _ACTIVATIONS_AT_ONCE = {"cpu": 2**19, "accelerator": 2**26}
 
 
@@ -136,11 +136,17 @@ class FrontDoor(Method):
             # An exported graph cannot loop over a batch of unknown size.
             given_z = torch.stack([self._over_bank(part) for part in z_parts.unbind(1)], dim=1)
         else:
-            budget = _ACTIVATIONS_AT_ONCE["cpu" if x.is_cpu else "accelerator"]
-            chunks = z_parts.flatten(0, 1).split(max(1, budget // self.bank.numel()))
-            given_z = torch.cat([self._over_bank(part) for part in chunks])
-            given_z = given_z.unflatten(0, z.shape[:2])
+            given_z = self._over_bank_in_chunks(z_parts.flatten(0, 1)).unflatten(0, z.shape[:2])
         return given_z.mean(1).clamp_min(1e-30).log()
+
+    def _over_bank_in_chunks(self, z_parts: Tensor) -> Tensor:
+        budget = _ACTIVATIONS_AT_ONCE["cpu" if z_parts.is_cpu else "accelerator"]
+        rows = max(1, budget // (len(self.bank) * max(self.classifier.weight.shape)))
+        # Filled in place: small results kept between large temporaries fragment the heap.
+        given_z = z_parts.new_empty(len(z_parts), self.task.n_classes, dtype=torch.float32)
+        for start in range(0, len(z_parts), rows):
+            given_z[start : start + rows] = self._over_bank(z_parts[start : start + rows])
+        return given_z
 
     def _over_bank(self, z_part: Tensor) -> Tensor:
         """sum_x' P(y | z, x') P(x')"""
