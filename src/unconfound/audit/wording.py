@@ -62,7 +62,8 @@ def _shortcut(cue: Finding, audit: Audit) -> list[str]:
     ]
     named = cue.gives_away or sorted(cue.recall, key=lambda name: -cue.recall[name])[:3]
     shares = _listed([f"{name} ({cue.recall[name]:.0%})" for name in named])
-    lines.append(f"  It {'gives away' if cue.gives_away else 'does best on'} {shares}.")
+    verb = "gives away" if cue.gives_away else "does best on"
+    lines.append(f"  It {verb} the class{'es' if len(named) > 1 else ''} {shares}.")
     lines.append(f"  Counter-examples: {cue.counter_examples:,} of {cue.scored:,} images scored.")
     if cue.moved:
         lines.append("  It differs in the target, so a model that leans on it may fail there.")

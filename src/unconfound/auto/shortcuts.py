@@ -46,6 +46,7 @@ _FAULTLESS = 0.995
 def remove_shortcuts(decision: Decision, audit: Audit) -> Audit:
     """Returns the audit of what is left."""
     settled = {*decision.recipe.ignore, *decision.bench.options.keep}
+    flagged = [cue.name for cue in audit.shortcuts if cue.name in cue_names(removable=True)]
     if decision.recipe.ignore:
         audit = _audit_what_is_left(decision)
     for _ in range(_MOST_SUSPECTS):
@@ -58,6 +59,10 @@ def remove_shortcuts(decision: Decision, audit: Audit) -> Audit:
         decision.bench.supply.forget(before if is_removed else (*before, suspect.name))
         if is_removed:
             audit = _audit_what_is_left(decision)
+    settled.update(cue.name for cue in _suspects(audit))
+    weak = [name for name in flagged if name not in settled]
+    if weak and decision.reasons:
+        decision.reasons.append(f"Also flagged, but too weak to remove: {', '.join(weak)}.")
     return audit
 
 

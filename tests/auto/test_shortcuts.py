@@ -49,3 +49,25 @@ def test_adjusting_needs_confounding_and_a_gain_worth_its_cost(
     shortcuts.adjust_if_confounded(decision, SimpleNamespace(cues=[SimpleNamespace(strength=0.8)]))
     assert decision.recipe.adjust == is_adjusted
     assert said in decision.reasons[0] if said else not decision.reasons
+
+
+def test_flagged_cues_that_stay_are_named(monkeypatch):
+    def audit(**strengths):
+        found = [SimpleNamespace(name=n, strength=s, gives_away=[]) for n, s in strengths.items()]
+        return SimpleNamespace(shortcuts=found)
+
+    def remove(decision, cue, _):
+        decision.reasons.append(f"{cue.name} is ignored")
+        return True
+
+    monkeypatch.setattr(shortcuts, "_try_without", remove)
+    monkeypatch.setattr(shortcuts, "_audit_what_is_left", lambda _: audit(position=0.3))
+    bench = SimpleNamespace(
+        options=SimpleNamespace(keep=("scale",)), supply=SimpleNamespace(forget=lambda _: None)
+    )
+    decision = Decision(bench, PLAIN_ERM)
+    shortcuts.remove_shortcuts(decision, audit(colour=1, sharpness=0.6, scale=0.4, position=0.3))
+    assert decision.reasons == [
+        "colour is ignored",
+        "Also flagged, but too weak to remove: sharpness, position.",
+    ]
