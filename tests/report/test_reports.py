@@ -63,6 +63,13 @@ def test_a_models_report_holds_no_local_paths(pages, fitted, listing):
     assert short_path(r"C:\Users\ada\cats\1.png") == short_path("/cats/1.png") == "cats/1.png"
 
 
+def test_an_adjusted_model_says_so_first(fitted):
+    model = copy.deepcopy(fitted.model)
+    model.record["recipe"]["adjust"] = True
+    page = fit_report(model, fitted)
+    assert words(page, "h1").startswith("This model was adjusted to lean less on colour")
+
+
 def test_auto_shows_its_candidates_beside_erm(fitted):
     model = copy.deepcopy(fitted.model)
     scores = {"ordinary": 0.97, "unconfounded": 0.123, "target": None}

@@ -104,7 +104,7 @@ def _try_without(decision: Decision, cue: Finding, audit: Audit) -> bool:
     is_decisive = cue.strength >= _DECISIVE_STRENGTH
     bar = (_CLASS_UNMOVED if is_local else _UNMOVED) * _skill(as_it_is, affected)
     if not is_decisive and _skill(disturbed, affected) >= bar:
-        say(f"{found}, but the model does not rest on it.")
+        say(f"{found}, but randomising it changes few of the model's answers.")
         return False
 
     cue_free = decision.answers(without)
@@ -170,8 +170,9 @@ def adjust_if_confounded(decision: Decision, audit: Audit) -> None:
     adjusted = replace(plain, adjust=True)
     after = held_out_answers(bench, adjusted, plain.ignore, folds)
     found = (
-        "The model fails where the cues point to the wrong class: reweighting to make them "
-        f"independent of the label takes it from {1 - error:.1%} to {1 - reweighted_error:.1%}"
+        "The model fails where the cues point to the wrong class: with the images reweighted to "
+        "make the cues independent of the label, its accuracy on held-out folds goes from "
+        f"{1 - error:.1%} to {1 - reweighted_error:.1%}"
     )
     benefit, cost = gain(after, before, weights), -gain(after, before).size
     # A few counter-examples decide the benefit, so it can veto the step but hardly confirm it.
@@ -187,5 +188,5 @@ def adjust_if_confounded(decision: Decision, audit: Audit) -> None:
         decision.recipe = adjusted
         decision.weights = independence_weights(propensities[rows], label[rows])
         decision.reasons.append(
-            f"{found}. So it is adjusted for them ({after.accuracy(weights):.1%})."
+            f"{found}. So it is adjusted for them, which makes that {after.accuracy(weights):.1%}."
         )

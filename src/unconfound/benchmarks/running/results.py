@@ -92,7 +92,7 @@ def collect(
         f"Runs: {len(finished)}, which took {seconds:,.0f} s in all."
     )
     if any(cell and cell.published for t in tables for _, cells in t.rows for cell in cells):
-        notes.append(f"In square brackets, the published figure: {benchmark.reference}.")
+        notes.append(f"Published figures (bracketed in plain text): {benchmark.reference}.")
     title = f"{benchmark.name}, profile {profile}" + ", oracle selection" * oracle
     return BenchResult(title, notes, scores, tables, tallies, failures)
 
