@@ -88,6 +88,22 @@ def test_adaptation_undoes_a_shift_whatever_the_class_shares(shares):
     assert accuracy(adapted, target, truth) > max(0.9, accuracy(plain, target, truth))
 
 
+def test_adaptation_does_not_halve_the_class_that_fills_the_target():
+    """Two overlapping classes at 10 to 1, and no shift."""
+    rng = np.random.default_rng(0)
+
+    def draw(labels):
+        points = rng.normal(size=(len(labels), 16))
+        points[:, :4] += 1.2 * labels[:, None]
+        return points.astype(np.float32)
+
+    y, truth = np.arange(600) % 2, (np.arange(660) % 11 == 0).astype(int)
+    X, target = draw(y), draw(truth)
+    plain, adapted = (toy.fit(X, y, target=t, epochs=10) for t in (None, target))
+    assert adapted.model.record["recipe"]["adapt"]
+    assert accuracy(adapted, target, truth) > accuracy(plain, target, truth) - 0.01
+
+
 def test_too_little_data_is_said_and_still_gives_a_model():
     fitted = auto(*toy.bars(6), epochs=1)
     assert "cannot be compared" in fitted.model.record["auto"]["reasons"][0]

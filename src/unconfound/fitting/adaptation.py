@@ -1,5 +1,7 @@
 """Labelling the target's images from their feature graph, so that a model can learn from them."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -11,6 +13,8 @@ from unconfound.training.selection import logits_of
 
 _MOST_IN_GRAPH = 10_000
 _MOST_FOR_CLASS_MEANS = 50_000
+_MAJORITY = 0.5
+_CLEAR_CLUSTERS = 0.9
 FEWEST_IN_GRAPH = 30
 
 
@@ -32,32 +36,49 @@ class TargetGraph:
     @torch.no_grad()
     def labels(self, teacher: Method, source: Feed, source_label: Tensor) -> Tensor:
         """The teacher's answers, corrected for the shift and smoothed over the graph."""
-        guesses = [logits_of(teacher, self.feed).softmax(1)]
+        guess = logits_of(teacher, self.feed).softmax(1)
         if self._is_frozen:
-            guesses += self._centred_guesses(teacher, source, source_label)
-        best = max(guesses, key=lambda guess: self.graph.agreement(guess.argmax(1)))
-        return self.graph.smooth(best).argmax(1)
+            guess = self._best_centred(guess, _centring(teacher, source, source_label, self.feed))
+        return self.graph.smooth(guess).argmax(1)
 
-    def _centred_guesses(self, teacher: Method, source: Feed, label: Tensor) -> list[Tensor]:
-        """Move the target's mean to where the source's would be with the target's class shares.
+    def _best_centred(self, as_it_is: Tensor, centred_for: Callable[[Tensor], Tensor]) -> Tensor:
+        """The class shares are unknown: try the teacher's, equal ones, and what those find.
 
-        The shares are unknown: first they are taken as equal, then as that guess finds them.
         Going round again lets a wrong guess feed itself.
         """
-        rows = _sample(len(source), _MOST_FOR_CLASS_MEANS)
-        vectors, label = source.x(rows), label[rows].to(source.device)
-        n_classes = teacher.task.n_classes
-        sums = vectors.new_zeros(n_classes, vectors.shape[1]).index_add_(0, label, vectors)
-        class_means = sums / label.bincount(minlength=n_classes).clamp_min(1)[:, None]
-        target = torch.cat(list(self.feed.chunks()))
-        centred = target - target.mean(0)
 
-        def guess(shares: Tensor) -> Tensor:
-            moved = centred + shares.to(centred) @ class_means
-            return torch.cat([teacher(x).softmax(1).cpu() for x in moved.split(512)])
+        def shares(guess: Tensor) -> Tensor:
+            return self.graph.smooth(guess).mean(0)
 
-        with_equal_shares = guess(torch.full((n_classes,), 1 / n_classes))
-        return [with_equal_shares, guess(self.graph.smooth(with_equal_shares).mean(0))]
+        def agreement(guess: Tensor) -> float:
+            return self.graph.agreement(guess.argmax(1))
+
+        seen = shares(as_it_is)
+        with_equal_shares = centred_for(torch.full_like(seen, 1 / len(seen)))
+        rivals = [centred_for(shares(with_equal_shares)), with_equal_shares]
+        if seen.max() >= _MAJORITY:
+            # Equal shares would cut a truly common class in two, and agreement can reward that.
+            rivals = [guess for guess in rivals if agreement(guess) >= _CLEAR_CLUSTERS]
+        return max([centred_for(seen), *rivals], key=agreement)
+
+
+def _centring(
+    teacher: Method, source: Feed, label: Tensor, target: Feed
+) -> Callable[[Tensor], Tensor]:
+    """Answers once the target's mean is where the source's would be with given class shares."""
+    rows = _sample(len(source), _MOST_FOR_CLASS_MEANS)
+    vectors, label = source.x(rows), label[rows].to(source.device)
+    n_classes = teacher.task.n_classes
+    sums = vectors.new_zeros(n_classes, vectors.shape[1]).index_add_(0, label, vectors)
+    class_means = sums / label.bincount(minlength=n_classes).clamp_min(1)[:, None]
+    features = torch.cat(list(target.chunks()))
+    centred = features - features.mean(0)
+
+    def centred_for(shares: Tensor) -> Tensor:
+        moved = centred + shares.to(centred) @ class_means
+        return torch.cat([teacher(x).softmax(1).cpu() for x in moved.split(512)])
+
+    return centred_for
 
 
 def _sample(count: int, most: int) -> Tensor:
