@@ -104,7 +104,7 @@ def _try_without(decision: Decision, cue: Finding, audit: Audit) -> bool:
     is_decisive = cue.strength >= _DECISIVE_STRENGTH
     bar = (_CLASS_UNMOVED if is_local else _UNMOVED) * _skill(as_it_is, affected)
     if not is_decisive and _skill(disturbed, affected) >= bar:
-        say(f"{found}, but randomising it changes few of the model's answers.")
+        say(f"{found}, but the model keeps most of its accuracy when it is randomised.")
         return False
 
     cue_free = decision.answers(without)

@@ -53,13 +53,13 @@ class TargetGraph:
         def agreement(guess: Tensor) -> float:
             return self.graph.agreement(guess.argmax(1))
 
-        seen = shares(as_it_is)
-        with_equal_shares = centred_for(torch.full_like(seen, 1 / len(seen)))
+        own_shares = shares(as_it_is)
+        with_equal_shares = centred_for(torch.full_like(own_shares, 1 / len(own_shares)))
         rivals = [centred_for(shares(with_equal_shares)), with_equal_shares]
-        if seen.max() >= _MAJORITY:
+        if own_shares.max() >= _MAJORITY:
             # Equal shares would cut a truly common class in two, and agreement can reward that.
             rivals = [guess for guess in rivals if agreement(guess) >= _CLEAR_CLUSTERS]
-        return max([centred_for(seen), *rivals], key=agreement)
+        return max([centred_for(own_shares), *rivals], key=agreement)
 
 
 def _centring(

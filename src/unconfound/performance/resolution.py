@@ -27,7 +27,7 @@ _IMAGES = 490
 
 
 def measure_resolutions(data: Path | None, device: str) -> Iterator[dict[str, Any]]:
-    """A linear probe on random splits of a sample. It uses no benchmark's test split."""
+    """A linear probe on random splits of a sample, with all of its domains pooled."""
     if data is None:
         raise UnconfoundError("This benchmark needs labelled photos. Name them with --data.")
     examples = read_labelled(data)
