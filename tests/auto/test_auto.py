@@ -6,8 +6,10 @@ import toy
 from unconfound import UnconfoundWarning
 from unconfound.audit.propensity import independence_weights, log_propensities
 from unconfound.data.sources import ArrayImages
+from unconfound.model.recipe import Recipe
+from unconfound.pipeline.auto import scoring
 from unconfound.pipeline.auto.necessity import merged_classes
-from unconfound.pipeline.steps import Answers
+from unconfound.pipeline.steps import Answers, Proposal, Shift
 from unconfound.pipeline.steps.calibrate import fit_temperature
 
 TINTS = np.array([[1, 0.3, 0.3], [0.3, 1, 0.3], [0.3, 0.3, 1], [0.7, 0.7, 0.2]])
@@ -155,3 +157,27 @@ def test_frontdoor_is_a_candidate_unless_the_classes_are_many(classes, is_tried)
     fitted = auto(vectors, np.arange(808) % classes, epochs=1, settings={"hidden": 40})
     names = [candidate["name"] for candidate in fitted.model.record["auto"]["candidates"]]
     assert "csg-ind" in names and ("frontdoor" in names) == is_tried
+
+
+def test_the_surest_gain_is_that_of_the_best_set_of_mended_mistakes():
+    lost = torch.tensor([0.0] * 50 + [0.01] * 9 + [0.3]).double()
+
+    def margin(mended):
+        difference = torch.zeros_like(lost).index_copy(0, mended, lost[mended])
+        return float(difference.sum() - 2 * (difference - difference.mean()).norm())
+
+    subsets = (torch.combinations(torch.arange(50, 60), size) for size in (1, 2, 3))
+    others = [margin(subset) for of_size in subsets for subset in of_size]
+    assert scoring.surest_gain(lost) == pytest.approx(margin(torch.arange(50, 59)))
+    assert scoring.surest_gain(lost) > max(*others, margin(torch.arange(50, 60)), 0)
+
+
+@pytest.mark.parametrize(("mistakes", "is_tried"), [(4, False), (12, True)])
+def test_a_few_heavy_mistakes_are_no_reason_to_adjust(mistakes, is_tried, monkeypatch):
+    rows, label = torch.arange(180), torch.zeros(180, dtype=torch.long)
+    is_wrong = rows < mistakes
+    answers = Answers(rows, torch.eye(2)[is_wrong.long()], label)
+    monkeypatch.setattr(scoring, "held_out", lambda *_: answers)
+    shift = Shift(torch.full((2,), 0.7), (), 1 + 9 * is_wrong.double())
+    proposal = Proposal(Recipe("erm").taking(adjust=True), "", shift, removes=("sharpness",))
+    assert scoring._has_room(None, Recipe("erm"), proposal, []) == is_tried

@@ -17,7 +17,8 @@ def reason(trial: Trial, classes: Sequence[str]) -> str | None:
     cues = [name for name in proposal.removes or proposal.keeps if name in nameable_cues()]
     if not cues:
         verdict = "a clear gain" if trial.is_won else "no clear gain"
-        return f"{proposal.finding} It scores {new.score:.1%} against {old.score:.1%}: {verdict}."
+        scores = f"{new.score:.1%} against {old.score:.1%} on {len(new.terms)} held-out images"
+        return f"{proposal.finding} It scores {scores}: {verdict}."
 
     without, with_it = (new, old) if proposal.removes else (old, new)
     assert proposal.shift is not None

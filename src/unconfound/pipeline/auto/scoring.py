@@ -114,20 +114,33 @@ def _weights(shift: Shift, rows: Tensor) -> Tensor:
     return weights / weights.sum()
 
 
+def surest_gain(lost: Tensor) -> float:
+    """The most that any model could gain, less twice its noise, given what each image now loses.
+
+    A heavy image adds more noise than gain, so the best case mends only the lightest mistakes.
+    """
+    mended = lost.sort().values
+    gain = mended.cumsum(0)
+    noise = (mended.square().cumsum(0) - gain.square() / len(lost)).clamp_min(0).sqrt()
+    return float((gain - 2 * noise).max())
+
+
 def _has_room(trainer: Trainer, holder: Recipe, proposal: Proposal, folds: list[Fold]) -> bool:
     """Whether the proposal could gain enough to be worth its training."""
     shift = proposal.shift
     assert shift is not None
     plain = held_out(trainer, holder, folds, holder.ignore)
     odds, weights = shift.odds[plain.label], _weights(shift, plain.rows)
+    if proposal.keeps:
+        return 1 - plain.accuracy() > _WORTH_TRYING
     if not proposal.removes:
-        return 1 - plain.accuracy(None if proposal.keeps else weights) > _WORTH_TRYING
+        lost = (1 - plain.right) * ((1 - odds) / len(odds) + odds * weights)
+        return surest_gain(lost) > _WORTH_TRYING
     if not shift.randomised:
-        # One hard image with a large weight is no sign of a shortcut.
+        # A few hard images with large weights are no sign of a shortcut.
         noise = float((weights * (plain.right - plain.accuracy(weights))).norm())
-        return (
-            float(odds.mean()) * (plain.accuracy() - plain.accuracy(weights) - noise) > _CLEAR_GAIN
-        )
+        drop = plain.accuracy() - plain.accuracy(weights)
+        return float(odds.mean()) * (drop - 2 * noise) > _CLEAR_GAIN
 
     # An intervention is first tried on a few images, mostly of the classes that it concerns.
     stake = max(float(odds.mean()), _LEAST_SHARE * float(odds.max()))
