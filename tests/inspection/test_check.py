@@ -15,8 +15,11 @@ from unconfound.cli import run
 from unconfound.commands.saving import add_reference
 from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
-from unconfound.inspection.check.readings import agreement
+from unconfound.inspection.check.readings import agreement, own_embedder
+from unconfound.inspection.check.reference import Reference
 from unconfound.inspection.check.result import NamedChange
+from unconfound.inspection.check.rules import worth_labelling
+from unconfound.inspection.check.running import check_inputs
 from unconfound.model.storage import load_model, save_model
 from unconfound.report.check import check_report
 
@@ -162,3 +165,20 @@ def test_results_show_their_pages_in_a_notebook(model, files):
         assert frame.count("<") == 2 and words in html.unescape(frame)
     named = replace(result, named_changes=[NamedChange("<b>snow", 0.4, 0.02, [0])])
     assert "&lt;b&gt;snow" in check_report(named) and "snow: 40%, against 2%" in named.text()
+
+
+def test_each_image_is_embedded_once_for_labelling_and_familiarity(model):
+    loaded, images = load_model(model), read_unlabelled(toy.bars(40, seed=1)[0])
+    embed, seen = own_embedder(loaded), []
+
+    def in_pieces(inputs):
+        seen.append(len(inputs))
+        return iter(np.array_split(np.concatenate(list(embed(inputs))), 3))
+
+    reference = Reference.from_arrays(loaded.reference, len(loaded.classes))
+    found = check_inputs(loaded, images, reference, in_pieces, 5, reliance=False)
+    vectors = np.concatenate(list(embed(images)))
+    assert seen == [40]
+    expected = worth_labelling(found.answers.margin, vectors.__getitem__, 5)
+    assert found.to_label.tolist() == expected.tolist()
+    assert set(found.unfamiliar_rows) == set(np.flatnonzero(loaded.familiarity.unfamiliar(vectors)))

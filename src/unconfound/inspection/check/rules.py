@@ -53,6 +53,12 @@ def accuracy_range(
     return wilson(low, count, rules.deviations)[0], wilson(high, count, rules.deviations)[1]
 
 
+def candidates(margins: np.ndarray, count: int) -> np.ndarray:
+    """The rows among which `count` are chosen to be labelled, the least sure first."""
+    rows = np.argsort(margins, kind="stable")
+    return rows[:: math.ceil(len(rows) / max(_CANDIDATES, 3 * count))]
+
+
 def worth_labelling(
     margins: np.ndarray, embed: Callable[[np.ndarray], np.ndarray], count: int
 ) -> np.ndarray:
@@ -61,8 +67,7 @@ def worth_labelling(
     They are the centres of k-means clusters in which unsure answers weigh more (Prabhu et al.,
     2021). The least sure alone would leave out whatever a shift made confidently wrong.
     """
-    rows = np.argsort(margins, kind="stable")
-    rows = rows[:: math.ceil(len(rows) / max(_CANDIDATES, 3 * count))]
+    rows = candidates(margins, count)
     vectors = embed(rows)
     distinct = np.sort(np.unique(vectors, axis=0, return_index=True)[1])
     rows, vectors = rows[distinct], vectors[distinct]

@@ -9,9 +9,10 @@ from unconfound.inspection.check.changes import FEWEST_IMAGES, cue_changes
 from unconfound.inspection.check.readings import Answers, Embedder, agreement
 from unconfound.inspection.check.reference import Reference
 from unconfound.inspection.check.result import Check
-from unconfound.inspection.check.rules import RULES, accuracy_range, worth_labelling
+from unconfound.inspection.check.rules import RULES, accuracy_range, candidates, worth_labelling
 from unconfound.inspection.metrics import Tally, leaned_on
 from unconfound.inspection.reliance import Donors, cue_reliance
+from unconfound.model.familiarity import Familiarity
 from unconfound.model.predictor import Predictor
 
 _NO_REFERENCE = (
@@ -36,12 +37,13 @@ def check_inputs(
 ) -> Check:
     """`training` is some labelled images, to take the cues' values from."""
     answers = Answers.of(model.probabilities_in_pieces(inputs))
-    chosen = _worth_labelling(model, inputs, answers, embed, to_label)
-    found = Check(model.classes, inputs, answers, chosen)
+    rule = reference.familiarity if reference and embed else None
+    vectors = embed or model.probabilities_in_pieces
+    chosen, unfamiliar = _chosen_and_unfamiliar(inputs, answers, vectors, rule, to_label)
+    found = Check(model.classes, inputs, answers, chosen, unfamiliar_rows=unfamiliar)
     if reference is None:
         return replace(found, not_given=[_NO_REFERENCE])
     found = replace(found, known_counts=reference.class_counts)
-    found = _with_unfamiliar(found, reference, embed)
     if isinstance(inputs, Images):
         found = _with_cue_changes(found, inputs, reference)
         # A model that follows a shortcut stays confident when the shortcut stops working.
@@ -62,22 +64,25 @@ def check_inputs(
     return found
 
 
-def _worth_labelling(
-    model: Predictor, inputs: Inputs, answers: Answers, embed: Embedder | None, count: int
-) -> np.ndarray:
-    def vectors(rows: np.ndarray) -> np.ndarray:
-        return np.concatenate(list((embed or model.probabilities_in_pieces)(take(inputs, rows))))
-
-    return worth_labelling(answers.margin, vectors, count)
-
-
-def _with_unfamiliar(found: Check, reference: Reference, embed: Embedder | None) -> Check:
-    rule = reference.familiarity
-    if rule is None or embed is None:
-        return found
-    distances = np.concatenate([rule.distances(vectors) for vectors in embed(found.inputs)])
-    rows = np.flatnonzero(~(distances <= rule.threshold))
-    return replace(found, unfamiliar_rows=rows[np.argsort(-distances[rows], kind="stable")])
+def _chosen_and_unfamiliar(
+    inputs: Inputs, answers: Answers, embed: Embedder, rule: Familiarity | None, count: int
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The rows worth labelling, and those beyond the rule, furthest first. One pass serves both."""
+    wanted = np.sort(candidates(answers.margin, count))
+    rows = wanted if rule is None else np.arange(len(inputs))
+    is_wanted, kept, measured = np.isin(rows, wanted), [], []
+    for piece in embed(take(inputs, rows)):
+        here, is_wanted = np.split(is_wanted, [len(piece)])
+        kept.append(piece[here])
+        if rule is not None:
+            measured.append(rule.distances(piece))
+    vectors = np.concatenate(kept)
+    chosen = worth_labelling(answers.margin, lambda some: vectors[wanted.searchsorted(some)], count)
+    if rule is None:
+        return chosen, None
+    distances = np.concatenate(measured)
+    beyond = np.flatnonzero(~(distances <= rule.threshold))
+    return chosen, beyond[np.argsort(-distances[beyond], kind="stable")]
 
 
 def _with_cue_changes(found: Check, images: Images, reference: Reference) -> Check:
