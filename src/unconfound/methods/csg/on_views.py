@@ -129,20 +129,20 @@ class CsgOnViews(Method):
     def _v(self, x: Tensor) -> Tensor:
         return self.components(x[:, self.task.blocks["background"]])
 
-    def draw(self, x: Tensor, v: Tensor, prior: GaussianPrior) -> tuple[Tensor, Tensor]:
+    def draw(self, x: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
         """Samples of s, and log(p(s, v) p(x | s) / q(s | x)) of each."""
         seen, deviation = self._object(x), self.settings.x_deviation
         evidence = self.to_evidence(seen)
-        s, log_q = self.posterior_under(prior).sample(evidence, v, self.settings.samples)
+        s, log_q = self.posterior_under(self.prior).sample(evidence, v, self.settings.samples)
         error = (self.decoder(s.flatten(0, 1)).unflatten(0, log_q.shape) - seen) / deviation
         log_x_given_s = -(0.5 * error.square() + math.log(deviation) + LOG_SQRT_TWO_PI).sum(-1)
-        log_prior = prior.log_joint(torch.cat([s, v.expand(len(s), -1, -1)], dim=-1))
+        log_prior = self.prior.log_joint(torch.cat([s, v.expand(len(s), -1, -1)], dim=-1))
         return s, log_prior + log_x_given_s - log_q
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         assert batch.background is not None
         v = self.components(batch.background)
-        s, log_ratio = self.draw(batch.x, v, self.prior)
+        s, log_ratio = self.draw(batch.x, v)
         log_y_given_s = batch.log_likelihood(self.classifier(s))
         log_y = log_y_given_s.logsumexp(0) - math.log(len(s))
         elbo = log_y + (log_y_given_s.softmax(0) * log_ratio).sum(0)
