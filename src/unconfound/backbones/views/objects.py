@@ -17,7 +17,7 @@ from unconfound.backbones.views.transformer import Block, Blocks, Weights, layer
 SIDE = 252
 _OBJECT_GRID = 18
 _BACKGROUND_GRID = 8
-_MOST_OBJECT_PATCHES = 180  # a bound keeps batches and exported graphs rectangular
+_MOST_OBJECT_PATCHES = 180  # bounds the cost of an object that fills the picture
 
 
 class ObjectTower(nn.Module):
@@ -60,10 +60,9 @@ class ObjectTower(nn.Module):
         found = {"whole": tokens[:, 0], "objectness": objectness}
         objectness = objectness.detach()
         if "object" in wanted:
-            best = self.fine(objectness).topk(_MOST_OBJECT_PATCHES).indices
+            best, shown = self._best_patches(objectness)
             patches = self.object_patches(pixels)
             patches = patches.gather(1, best[:, :, None].expand(-1, -1, patches.shape[2]))
-            shown = self.fine.object(objectness).float().gather(1, best)
             found["object"] = self._see(patches, shown)
         if "object patches" in wanted:
             found["object patches"] = (focus(objectness)[:, None] @ tokens[:, 1:])[:, 0]
@@ -71,6 +70,15 @@ class ObjectTower(nn.Module):
             shown = self.coarse.background(objectness).float()
             found["background"] = self._see(self.background_patches(pixels), shown)
         return found
+
+    def _best_patches(self, objectness: Tensor) -> tuple[Tensor, Tensor]:
+        """As many places as the batch's largest object has, and which are each image's object."""
+        best = self.fine(objectness).topk(_MOST_OBJECT_PATCHES).indices
+        shown = self.fine.object(objectness).float().gather(1, best)
+        count = shown.sum(1).max().long().clamp_min(1).item()
+        torch._check(count >= 1)
+        torch._check(count <= _MOST_OBJECT_PATCHES)
+        return best[:, :count], shown[:, :count]
 
     def _see(self, patches: Tensor, shown: Tensor) -> Tensor:
         """The class token, given only the patches that are shown."""
