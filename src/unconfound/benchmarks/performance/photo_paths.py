@@ -7,7 +7,7 @@ import statistics
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from unconfound.benchmarks.performance.eager import run_plainly
 from unconfound.benchmarks.performance.extraction import write_photos
 from unconfound.benchmarks.performance.timing import Timing, in_turns, run_command, run_python
+from unconfound.console import note
 from unconfound.data.reading import read_labelled
 from unconfound.data.sources import FileImages
 from unconfound.errors import UnconfoundError
@@ -25,6 +26,7 @@ from unconfound.training.devices import choose_device
 _ROUNDS_FOR_ONE_PHOTO = 5
 _EXPLAINED = 20
 _GROWTH = 10
+_INT8_TRIAL = 132
 _MODELS = {"erm": "erm on DINOv2-small", "auto": "the default auto model"}
 
 
@@ -61,14 +63,17 @@ class PhotoPaths:
     def predict_many(self, model: str) -> Iterator[Timing]:
         photos = self._new(self._count // 2)
         folder, file = self._ready(model)
-        ours, bare, eager = self._turns(
+        ours, bare, eager, *in_int8 = self._turns(
             lambda: self._run("predict", folder, self._list(photos)),
             lambda: _script("bare_onnx.py", file, self._paths(photos)),
             lambda: _script("eager.py", folder, self._paths(photos), choose_device(self._device)),
+            *(partial(run_command, "predict", f, self._list(photos)) for f in self._int8(folder)),
         )
         what = f"predict on {len(photos):,} new photos, {_MODELS[model]}"
         yield Timing(what, ours, "a bare ONNX Runtime script, batched", bare)
-        yield Timing(what, ours, "a DataLoader and eager float32 PyTorch", eager)
+        plain = "a DataLoader and eager float32 PyTorch"
+        yield Timing(what, ours, plain, eager)
+        yield from (Timing(f"{what}, exported in int8", took, plain, eager) for took in in_int8)
 
     def views(self) -> Iterator[Timing]:
         """New photos in each round, after a first round that converts to int8 and is left out."""
@@ -188,6 +193,16 @@ class PhotoPaths:
             run_command("export", folder, "--out", file)
         self._run("predict", folder, self._photos[0][0])
         return folder, file
+
+    def _int8(self, folder: Path) -> list[Path]:
+        """The model's int8 file, unless `export` refuses it."""
+        file, trial = folder.with_suffix(".int8.onnx"), self._list(self._training[:_INT8_TRIAL])
+        try:
+            run_command("export", folder, "--out", file, "--precision", "int8", "--images", trial)
+        except UnconfoundError as error:
+            note(f"No row for int8: {error}")
+            return []
+        return [file]
 
     def _fit(self, name: str, *flags: str, **places: Path) -> tuple[float, int]:
         listed, out = self._list(self._training), self._scratch / name
