@@ -1,8 +1,22 @@
 """Finds the cues that predict the label, without training a network."""
 
-from unconfound.audit.duplicates import Duplicates
-from unconfound.audit.measuring import measure_cues
-from unconfound.audit.results import Audit, Finding
-from unconfound.audit.running import audit_examples
+from typing import TYPE_CHECKING
+
+from unconfound.late import late_names
+
+if TYPE_CHECKING:
+    from unconfound.audit.duplicates import Duplicates
+    from unconfound.audit.measuring import measure_cues
+    from unconfound.audit.results import Audit, Finding
+    from unconfound.audit.running import audit_examples
 
 __all__ = ["Audit", "Duplicates", "Finding", "audit_examples", "measure_cues"]
+
+__getattr__ = late_names(
+    __name__,
+    Duplicates="duplicates",
+    measure_cues="measuring",
+    Audit="results",
+    Finding="results",
+    audit_examples="running",
+)

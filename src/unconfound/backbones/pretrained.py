@@ -25,6 +25,7 @@ from unconfound.backbones.hub import (
 )
 from unconfound.backbones.layout import Layout, find_layout
 from unconfound.backbones.libraries import PooledOutput, create_network
+from unconfound.backbones.own_dinov2 import OwnDinov2
 from unconfound.data.images import Size
 from unconfound.errors import UnconfoundError
 
@@ -120,18 +121,28 @@ def load_backbone(name: str, size: Size | None = None) -> Pretrained:
 
 
 def reopen_backbone(
-    name: str, size: Size, architecture: Architecture, fingerprint: str, revision: str | None
+    name: str,
+    size: Size,
+    architecture: Architecture,
+    fingerprint: str,
+    revision: str | None,
+    is_brief: bool = False,
 ) -> Pretrained:
     """A saved model's backbone: built as the model describes it, with the very same weights.
 
-    What the backbone's own small files say today has no part in it.
+    What the backbone's own small files say today has no part in it. For a brief job, a plain
+    DINOv2 is built without its library. It rounds differently, so its features are cached apart.
     """
     validate(architecture)
     with _constructing(name, size, NAME_A_COPY):
         for folder in copies_of(name, revision):
             weights = hash_weights(folder)
-            if _fingerprint(weights, architecture, size) == fingerprint:
-                return _from_folder(name, folder, architecture, size, weights)
+            if _fingerprint(weights, architecture, size) != fingerprint:
+                continue
+            if is_brief and OwnDinov2.can_be(architecture, size):
+                network, structure = OwnDinov2(architecture, size, folder), _hash([architecture])
+                return Pretrained(network, name, size, architecture, weights, structure)
+            return _from_folder(name, folder, architecture, size, weights)
     raise UnconfoundError(
         f"The weights of {name} are not those that this model was trained on. {NAME_A_COPY} "
         "Otherwise, fit the model again."

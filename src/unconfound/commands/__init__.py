@@ -1,7 +1,8 @@
 """One public function for each command. They return results and leave printing to the caller."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from unconfound.late import late_names
 
 if TYPE_CHECKING:
     from unconfound.commands.auditing import audit
@@ -15,23 +16,17 @@ if TYPE_CHECKING:
 
 __all__ = ["audit", "check", "evaluate", "explain", "export", "fit", "methods", "predict"]
 
-_MODULES = {
-    "audit": "auditing",
-    "check": "checking",
-    "evaluate": "evaluating",
-    "explain": "explaining",
-    "export": "exporting",
-    "fit": "fitting",
-    "methods": "catalogue",
-    "predict": "predicting",
-}
-
-
-def __getattr__(name: str) -> Any:
-    # Late, so that one command does not wait for the libraries of all the others.
-    if name not in _MODULES:
-        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = late_names(
+    __name__,
+    audit="auditing",
+    methods="catalogue",
+    check="checking",
+    evaluate="evaluating",
+    explain="explaining",
+    export="exporting",
+    fit="fitting",
+    predict="predicting",
+)
 
 
 def __dir__() -> list[str]:

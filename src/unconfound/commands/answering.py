@@ -92,6 +92,7 @@ def _graph(
     # An installed plug-in's code can change while the model's files stay as they are.
     is_built_in = type(model.method).__module__.startswith("unconfound.")
     if is_built_in and model.frontend.preprocessing.kind != "embeddings":
+        model.frontend.is_brief = True
         kept.make(model)
     return kept.open()
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
+from torch.nn import functional as F
 
 
 @dataclass(frozen=True)
@@ -18,9 +18,9 @@ def nearest(queries: Tensor, known: Tensor, count: int) -> list[list[Neighbour]]
     Both are centred first: after a ReLU or a sigmoid, all codes point much the same way.
     """
     centre = known.mean(0)
-    search = NearestNeighbors(n_neighbors=min(count, len(known)), metric="cosine")
-    distances, rows = search.fit((known - centre).numpy()).kneighbors((queries - centre).numpy())
+    similarity = F.normalize(queries - centre) @ F.normalize(known - centre).T
+    similarities, rows = similarity.topk(min(count, len(known)))
     return [
-        list(map(Neighbour, best_rows, similarities))
-        for best_rows, similarities in zip(rows.tolist(), (1 - distances).tolist(), strict=True)
+        list(map(Neighbour, *best))
+        for best in zip(rows.tolist(), similarities.tolist(), strict=True)
     ]

@@ -91,6 +91,8 @@ class Preprocessing:
 
 
 class Frontend:
+    is_brief = False  # Set before the backbone loads, by a job for which a quick start counts most.
+
     def __init__(
         self,
         preprocessing: Preprocessing,
@@ -119,6 +121,7 @@ class Frontend:
                 wanted.architecture or {},
                 str(wanted.fingerprint),
                 wanted.revision if name == wanted.backbone else None,
+                self.is_brief,
             )
         if wanted.kind == "frozen" and backbone.fingerprint != wanted.fingerprint:
             raise UnconfoundError(

@@ -54,7 +54,7 @@ def write_explanation(found: Explanation, folder: Path) -> list[Path]:
 def _png(picture: Image.Image) -> bytes:
     file, notes = io.BytesIO(), PngInfo()
     notes.add_text("Comment", _MARK)
-    picture.save(file, "png", pnginfo=notes)
+    picture.save(file, "png", pnginfo=notes, compress_level=1)  # Photos gain little from more.
     return file.getvalue()
 
 

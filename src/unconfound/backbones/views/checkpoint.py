@@ -61,18 +61,25 @@ class Checkpoint:
         return hub.read_json(self.folder / "config.json")
 
     def weights(self, prefix: str) -> Weights:
-        """The tensors whose names begin with `prefix`, without it."""
-        found: dict[str, Tensor] = {}
-        for path in sorted(self.folder.glob("model*.safetensors")):
-            with safe_open(path, "pt") as file:
-                names = (name for name in file.keys() if name.startswith(prefix))  # noqa: SIM118
-                found |= {name.removeprefix(prefix): file.get_tensor(name) for name in names}
-        return found
+        return read_weights(self.folder, prefix)
+
+
+def read_weights(folder: Path, prefix: str) -> Weights:
+    """The tensors whose names begin with `prefix`, without it."""
+    found: dict[str, Tensor] = {}
+    for path in sorted(folder.glob("model*.safetensors")):
+        with safe_open(path, "pt") as file:
+            names = (name for name in file.keys() if name.startswith(prefix))  # noqa: SIM118
+            found |= {name.removeprefix(prefix): file.get_tensor(name) for name in names}
+    return found
 
 
 def is_dinov2(folder: Path) -> bool:
-    """The plain kind: without registers, and not the giant, whose blocks differ."""
-    config = hub.read_json(folder / "config.json")
+    return is_plain_dinov2(hub.read_json(folder / "config.json"))
+
+
+def is_plain_dinov2(config: dict[str, Any]) -> bool:
+    """Without registers, and not the giant, whose blocks differ."""
     usual = {"use_swiglu_ffn": False, "qkv_bias": True, "hidden_act": "gelu", "num_channels": 3}
     is_plain = all(config.get(key, value) == value for key, value in usual.items())
     return config.get("model_type") == "dinov2" and is_plain

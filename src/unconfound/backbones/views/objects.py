@@ -36,7 +36,7 @@ class ObjectTower(nn.Module):
             for grid in (GRID, _OBJECT_GRID, _BACKGROUND_GRID)
         )
         self.fine, self.coarse = Regrid(_OBJECT_GRID), Regrid(_BACKGROUND_GRID)
-        self.blocks = _blocks(weights, checkpoint.config)
+        self.blocks = dinov2_blocks(weights, checkpoint.config)
         self.register_buffer(
             "class_token", (weights["embeddings.cls_token"] + positions[0]).float()
         )
@@ -92,7 +92,7 @@ class ObjectTower(nn.Module):
         return torch.cat([self.class_token.expand(patches.shape[0], -1, -1), patches], dim=1)
 
 
-def _blocks(weights: Weights, config: dict) -> Blocks:
+def dinov2_blocks(weights: Weights, config: dict) -> Blocks:
     epsilon = config.get("layer_norm_eps", 1e-6)
 
     def block(at: str) -> Block:
