@@ -6,7 +6,7 @@ import os
 import statistics
 import uuid
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -142,18 +142,25 @@ class PhotoPaths:
         yield Timing(what, ours, "the other release", theirs)
 
     def growth(self) -> Iterator[Timing]:
-        """Each size starts from an empty cache, which its three commands share."""
+        """Every command starts from an empty cache."""
+        yield self._growth("audit", lambda data: run_command("audit", data, cache=self._empty()))
+        yield self._growth(
+            "fit", lambda data: self._run("fit", data, "--out", self._empty(), cache=self._empty())
+        )
+
+    def predict_growth(self, model: str) -> Iterator[Timing]:
+        folder = self._warm(model)
+        timing = self._growth("predict", lambda data: self._run("predict", folder, data))
+        yield replace(timing, what=f"{timing.what}, {_MODELS[model]}")
+
+    def _growth(self, name: str, run: Callable[[Path], tuple[float, int]]) -> Timing:
         small = min(self._count // 2, len(self._photos) // _GROWTH)
-        runs = []
-        for count in (small * _GROWTH, small):
-            listed, model, cache = self._list(self._photos[:count]), self._empty(), self._empty()
-            audit = run_command("audit", listed, cache=cache)
-            fit = self._run("fit", listed, "--out", model, cache=cache)
-            self._run("predict", model, self._photos[0][0], cache=cache)  # makes the graph
-            runs.append((audit, fit, self._run("predict", model, listed, cache=cache)))
-        for name, (ours, peak), (few, _) in zip(("audit", "fit", "predict"), *runs, strict=True):
-            what = f"{name} on {small * _GROWTH:,} photos"
-            yield Timing(what, ours, f"{small:,} of them", few, peak)
+        (many, peak), (few, _) = (
+            run(self._list(self._photos[:n])) for n in (small * _GROWTH, small)
+        )
+        return Timing(
+            f"{name} on {small * _GROWTH:,} photos", many, f"{small:,} of them", few, peak
+        )
 
     @cached_property
     def _photos(self) -> list[tuple[Path, str]]:
@@ -186,12 +193,16 @@ class PhotoPaths:
             self._fit(method, "--method", method)
         return self._scratch / method
 
+    def _warm(self, method: str) -> Path:
+        """The model after its first prediction, which makes its graph."""
+        self._run("predict", self._model(method), self._photos[0][0])
+        return self._model(method)
+
     def _ready(self, method: str) -> tuple[Path, Path]:
-        """The model, after its first prediction, and its exported file."""
-        folder, file = self._model(method), self._scratch / f"{method}.onnx"
+        """The model, and its exported file."""
+        folder, file = self._warm(method), self._scratch / f"{method}.onnx"
         if not file.exists():
             run_command("export", folder, "--out", file)
-        self._run("predict", folder, self._photos[0][0])
         return folder, file
 
     def _int8(self, folder: Path) -> list[Path]:

@@ -63,6 +63,8 @@ def measure_speed(
             "evaluate": paths.evaluate,
             "explain": paths.explain,
             "growth": paths.growth,
+            "predict-growth-erm": partial(paths.predict_growth, "erm"),
+            "predict-growth-auto": partial(paths.predict_growth, "auto"),
             "methods": partial(_methods, device_name),
             "features": partial(_features, data, device_name),
             "help": _help,
