@@ -181,3 +181,23 @@ def test_a_few_heavy_mistakes_are_no_reason_to_adjust(mistakes, is_tried, monkey
     shift = Shift(torch.full((2,), 0.7), (), 1 + 9 * is_wrong.double())
     proposal = Proposal(Recipe("erm").taking(adjust=True), "", shift, removes=("sharpness",))
     assert scoring._has_room(None, Recipe("erm"), proposal, []) == is_tried
+
+
+@pytest.mark.parametrize(
+    ("count", "plain", "shifted", "stands"),
+    [
+        (300, 1, 0.37, False),
+        (30_000, 0.4, 0.4, False),
+        (36, 0.5, 0.45, False),
+        (300, 0.5, 0.5, True),
+    ],
+)
+def test_a_trace_of_the_cue_is_no_other_signal(count, plain, shifted, stands):
+    rows = torch.arange(count)
+
+    def scored(*accuracies):
+        guesses = (torch.where(rows < share * count - 0.5, rows, rows + 1) for share in accuracies)
+        answers = (Answers(rows, torch.eye(3)[guess % 3], rows % 3) for guess in guesses)
+        return scoring.Scored(*answers, torch.zeros(count), accuracies[1])
+
+    assert scored(plain, shifted).stands_without(scored(1, 1 / 3)) == stands

@@ -33,8 +33,8 @@ def reason(trial: Trial, classes: Sequence[str]) -> str | None:
     elif trial.merged:
         first, second = (classes[label] for label in trial.merged[0])
         verdict = f"But then '{first}' and '{second}' cannot be told apart, so it is kept."
-    elif not without.beats_chance:
-        verdict = "That is no better than chance, so it is kept."
+    elif not without.stands_without(with_it):
+        verdict = "That is too near chance, so it is kept."
     else:
         verdict = "That is not worth its cost, so it is kept."
     return f"{proposal.finding} {scores} {verdict}"

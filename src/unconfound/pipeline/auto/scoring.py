@@ -20,6 +20,7 @@ from unconfound.training.devices import generator
 
 _CLEAR_GAIN = 0.02
 _WORTH_TRYING = 0.05
+_TRACE = 0.15  # of a cue's lead over chance, which an intervention may leave behind
 _SCREENED = {"features": 40, "pixels": 200, "finetune": 40}
 _LEAST_SHARE = 0.2  # that one class counts for, however many there are
 # What randomising a cue is taken to cost at least, since a real shift may be harsher, and at most.
@@ -37,14 +38,16 @@ class Scored:
     def score(self) -> float:
         return float(self.terms.sum())
 
-    @property
-    def beats_chance(self) -> bool:
-        """By two standard errors, with the classes weighted equally."""
+    def stands_without(self, with_cue: "Scored") -> bool:
+        """Whether the labels have a signal besides the cue, with the classes weighted equally.
+
+        Only shifted images count. On the others, the least bias towards the cue looks like skill.
+        """
         label = self.plain.label
         weights, chance = 1 / label.bincount()[label].double(), 1 / len(label.unique())
-        accuracy = (self.plain.accuracy(weights) + self.shifted.accuracy(weights)) / 2
         luck = float(weights.norm() / weights.sum()) * (chance * (1 - chance)) ** 0.5
-        return accuracy > chance + 2 * luck
+        trace = _TRACE * (with_cue.plain.accuracy(weights) - chance)
+        return self.shifted.accuracy(weights) > chance + max(2 * luck, trace)
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class Trial:
         assert self.proposal.shift is not None
         doubt = noise * (1 - 2 * float(self.proposal.shift.odds.mean()) / MOST_ODDS)
         cost = max(0, self.old.plain.accuracy() - self.new.plain.accuracy())
-        return self.new.beats_chance and not self.merged and gain >= min(doubt, cost)
+        return self.new.stands_without(self.old) and not self.merged and gain >= min(doubt, cost)
 
 
 def held_out(trainer: Trainer, recipe: Recipe, folds: list[Fold], randomised: Cues) -> Answers:
