@@ -59,7 +59,7 @@ def test_a_model_without_an_opinion_is_left_alone():
     assert not relabel(torch.zeros(40, 3), [torch.ones(40, 4)], torch.zeros(3, 3)).any()
 
 
-@pytest.mark.parametrize("method", ["auto", "probe", "groupdro"])
+@pytest.mark.parametrize("method", ["auto", "view-probes", "groupdro"])
 def test_a_fit_gains_from_a_shifted_target_and_counts_the_answers_that_changed(method):
     X, y = toy.blobs(150)
     target, truth = toy.blobs(300, seed=1)

@@ -162,7 +162,7 @@ def test_a_description_stands_in_for_the_name(towers, monkeypatch):
     monkeypatch.setattr(
         TextEncoder, "things", lambda t, names: asked.update(names) or things(t, names)
     )
-    classifier(towers, method="probe", settings={"views": True}, describe={1: "a zebra"}).fit(
+    classifier(towers, method="view-probes", settings={"views": True}, describe={1: "a zebra"}).fit(
         PIXELS, LABELS
     )
     assert asked == {"0", "a zebra"}

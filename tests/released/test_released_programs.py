@@ -8,7 +8,9 @@ import toy
 from released import surface
 from released.released_inputs import CLASSES, HERE, IMAGES, write_shapes
 
-from unconfound import Classifier, UnconfoundError, benchmarks, commands
+from unconfound import Classifier, UnconfoundError, UnconfoundWarning, benchmarks, commands
+from unconfound.benchmarks.benchmark import benchmark_class
+from unconfound.methods import Erm, method_class, register_method
 
 PINS = surface.read_pins(HERE / "surface-0.1.txt")
 PARTS = {
@@ -133,3 +135,17 @@ def test_a_released_benchmark_runs(plugin, sites, tmp_path):
     assert [linear[key] for key in ("trained", "hidden", "width", "examples")] == ["erm", 0, 8, 24]
     assert rows["penalised"]["balanced"] == pytest.approx(rows["penalised"]["accuracy"])
     assert all(word in result.text() for word in ("worst", "Balanced accuracy", "[12.3]"))
+
+
+def test_a_plug_in_keeps_a_name_that_was_free_in_the_release(own_registers):
+    method = register_method(type("Probe", (Erm,), {"name": "probe"}))
+    assert method_class("probe") is method
+
+    class Waste(benchmarks.Benchmark):
+        name = "waste"
+
+    with pytest.warns(UnconfoundWarning, match="hides the built-in"):
+        benchmarks.register_benchmark(Waste)
+    assert benchmark_class("waste") is Waste
+    with pytest.raises(UnconfoundError, match="exists"):
+        benchmarks.register_benchmark(Waste)

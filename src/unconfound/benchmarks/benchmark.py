@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from unconfound.backbones.extraction import Precision
+from unconfound.console import warn
 from unconfound.data.examples import Examples
 from unconfound.errors import UnconfoundError, unknown_name
 from unconfound.methods import method_class, method_names
@@ -138,11 +139,16 @@ B = TypeVar("B", bound=type[Benchmark])
 
 
 def register_benchmark(benchmark: B) -> B:
-    """Make a benchmark available by its `name` to `bench`."""
-    if benchmark.name in _BENCHMARKS:
-        raise UnconfoundError(
-            f"A benchmark named '{benchmark.name}' exists. Give yours another name."
-        )
+    """Make a benchmark available by its `name` to `bench`.
+
+    A plug-in's replaces a built-in one, whose name may have been free when it was written.
+    """
+    if taken := _BENCHMARKS.get(benchmark.name):
+        if not taken.__module__.startswith("unconfound."):
+            raise UnconfoundError(
+                f"A benchmark named '{benchmark.name}' exists. Give yours another name."
+            )
+        warn(f"Your benchmark '{benchmark.name}' hides the built-in one of that name.")
     _BENCHMARKS[benchmark.name] = benchmark
     return benchmark
 

@@ -36,7 +36,9 @@ def frontend_on_views(
     if lens is None:
         return None
     assert isinstance(inputs, Images)
-    kind_of_method = method_class("probe" if options.method == "auto" else options.method, True)
+    kind_of_method = method_class(
+        "view-probes" if options.method == "auto" else options.method, True
+    )
     usual = [name for name in kind_of_method.blocks_of_views if lens.words or "words" not in name]
     views = lens.spec(list(dict.fromkeys(name.strip() for name in settings.blocks)) or usual)
     spec = Preprocessing(
@@ -73,5 +75,7 @@ def _open(
     if needs and settings.words == "none":
         raise UnconfoundError("This fit needs words, but the setting 'words' is none. Unset it.")
     # A named method reads no words, so it loads none unasked.
-    is_unused = settings.words == "auto" and options.method not in ("auto", "probe") and not needs
+    is_unused = (
+        settings.words == "auto" and options.method not in ("auto", "view-probes") and not needs
+    )
     return open_lens(backbone, "none" if is_unused else settings.words, needs, images, device)

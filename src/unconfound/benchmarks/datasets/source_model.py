@@ -27,7 +27,7 @@ class SourceModel:
     def __init__(self, source: Examples, options: Options) -> None:
         setup = set_up(read_data(source, None, options), options)
         self._trainer, self._precision = Trainer(setup), setup.supply.precision
-        self._method = "probe" if options.method == "auto" else options.method
+        self._method = "view-probes" if options.method == "auto" else options.method
         trained = self._trainer.train(self._recipe(self._trainer))
         data, held_out = setup.data, self._trainer.answers(trained, setup.data.fold.val)
         record = make_record(self._trainer, trained, None, None, None, {})

@@ -112,14 +112,14 @@ class PhotoPaths:
         yield Timing(f"{what}, with --backbone {DEFAULT_BACKBONE}", light, one_pass, siglip)
         yield Timing(f"a second {what}", second, "the first", first)
 
-    def evaluate(self) -> Iterator[Timing]:
+    def evaluate(self, model: str) -> Iterator[Timing]:
         photos = self._new(self._count)
-        command = "evaluate", self._model("auto"), self._list(photos)
+        command = "evaluate", self._model(model), self._list(photos)
         ours, without = self._turns(
             lambda: self._run(*command, cache=self._empty()),
             lambda: self._run(*command, "--no-reliance", cache=self._empty()),
         )
-        what = f"evaluate with reliance on {len(photos):,} new photos, {_MODELS['auto']}"
+        what = f"evaluate with reliance on {len(photos):,} new photos, {_MODELS[model]}"
         yield Timing(what, ours, "without reliance", without)
 
     def explain(self) -> Iterator[Timing]:

@@ -60,7 +60,8 @@ def measure_speed(
             "predict-one-auto": partial(paths.predict_one, "auto"),
             "predict-many-auto": partial(paths.predict_many, "auto"),
             "views": paths.views,
-            "evaluate": paths.evaluate,
+            "evaluate-erm": partial(paths.evaluate, "erm"),
+            "evaluate-auto": partial(paths.evaluate, "auto"),
             "explain": paths.explain,
             "growth": paths.growth,
             "predict-growth-erm": partial(paths.predict_growth, "erm"),
@@ -79,7 +80,8 @@ def measure_speed(
 def _row(timing: Timing) -> dict[str, Any]:
     ours, theirs = timing.seconds, timing.its_seconds
     beside = f"; {timing.baseline}: {theirs:.4g} s" if theirs else ""
-    note(f"{timing.what}: {ours:.4g} s{beside}")
+    peak = f", at most {timing.peak_bytes / 1e9:.1f} GB" if timing.peak_bytes else ""
+    note(f"{timing.what}: {ours:.4g} s{peak}{beside}")
     return {
         "what": timing.what,
         "ms": 1e3 * ours,

@@ -89,7 +89,8 @@ def _start_worker(assignment: Assignment, plugins: list[str], classes: bytes, pa
     keep_freed_memory()
     load_plugins(plugins)
     benchmark, methods = cloudpickle.loads(classes)
-    if benchmark.name not in benchmark_names():
+    known = benchmark_class(benchmark.name) if benchmark.name in benchmark_names() else None
+    if known is None or known.__module__ != benchmark.__module__:
         register_benchmark(benchmark)
     for method in methods:
         if method.name not in method_names():

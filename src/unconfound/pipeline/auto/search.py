@@ -24,7 +24,7 @@ from unconfound.training.devices import generator
 
 _RIVAL_METHODS = ("csg-ind", "frontdoor")
 # csg-da is no longer a candidate, but its settings are still accepted.
-CANDIDATE_METHODS = ("erm", "probe", *_RIVAL_METHODS, "csg-da")
+CANDIDATE_METHODS = ("erm", "view-probes", *_RIVAL_METHODS, "csg-da")
 
 _FEWEST_TO_COMPARE = 10
 _MOST_AUDITED_AGAIN = 1500
@@ -41,7 +41,7 @@ class Decision:
 
 
 def starting_recipe(trainer: Trainer) -> Recipe:
-    method = "probe" if trainer.setup.has_views else "erm"
+    method = "view-probes" if trainer.setup.has_views else "erm"
     for rival in _RIVAL_METHODS:
         trainer.check(Recipe(rival))
     return Recipe(method).taking(**trainer.asked(method))

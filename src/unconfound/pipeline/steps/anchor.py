@@ -27,7 +27,7 @@ _TRUSTED = 0.2
 
 @dataclass(frozen=True)
 class AnchorSettings:
-    anchor: bool = setting(True, "Anchor probe's heads to the class names, where there are words.")
+    anchor: bool = setting(True, "Anchor the heads on words to the class names.")
 
 
 @register_step

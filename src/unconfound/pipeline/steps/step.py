@@ -73,7 +73,7 @@ class Step:
 
     @staticmethod
     def has_heads(method: str) -> bool:
-        """Whether the method adds up one head for each block of x, as probe does."""
+        """Whether the method adds up one head for each block of x, as view-probes does."""
         return hasattr(method_class(method), "head_logits")
 
 

@@ -24,7 +24,7 @@ _CORRECTION_SCALE = 0.05  # keeps the hidden layer slower to learn than the line
 
 
 @dataclass(frozen=True)
-class ProbeSettings:
+class ViewProbesSettings:
     ridge: float = setting(
         1e-3,
         "L2 penalty on features of unit length, divided by the root of the number of classes.",
@@ -35,11 +35,11 @@ class ProbeSettings:
 
 
 @register_method
-class Probe(Method):
-    name = "probe"
+class ViewProbes(Method):
+    name = "view-probes"
     summary = "A small head on each view, with their logits added. What auto trains on photos."
     reference = "Alain and Bengio, Understanding Intermediate Layers Using Linear Classifier Probes"
-    Settings: ClassVar[type] = ProbeSettings
+    Settings: ClassVar[type] = ViewProbesSettings
     defaults: ClassVar = {"features": {"lr": 5e-3, "weight_decay": 0, "selection": "last"}}
     blocks_of_views = ("object", "object patches", "whole", "object words", "words")
 
@@ -47,7 +47,7 @@ class Probe(Method):
     anchor: Tensor
     anchor_bias: Tensor
 
-    def __init__(self, encoder: Encoder, task: Task, settings: ProbeSettings) -> None:
+    def __init__(self, encoder: Encoder, task: Task, settings: ViewProbesSettings) -> None:
         super().__init__(encoder, task, settings)
         self.blocks = list(task.blocks.values()) or [slice(0, encoder.width)]
         widths, classes = [block.stop - block.start for block in self.blocks], task.n_classes
