@@ -10,6 +10,7 @@ from torch import Tensor
 from unconfound.backbones.cache import FeatureCache
 from unconfound.backbones.extraction import PREPROCESSING_VERSION, Precision, ahead, chunks, extract
 from unconfound.backbones.hub import first_line
+from unconfound.backbones.onednn import OneDnnProducts
 from unconfound.backbones.pretrained import Pretrained
 from unconfound.backbones.quantised import INT8_VERSION, Int8Backbone, is_transformer
 from unconfound.console import note
@@ -81,7 +82,7 @@ class FeatureExtractor:
         batch = torch.zeros(self._batch_size, *pixels.shape[1:], device=self.device)
         batch[: len(pixels)] = pixels.to(self.device) / 255
         batch = batch.contiguous(memory_format=self._memory_format)
-        with torch.autocast(self.device.type, enabled=False):
+        with torch.autocast(self.device.type, enabled=False), OneDnnProducts():
             return self.backbone.eval()(batch)[: len(pixels)].float().cpu().numpy()
 
     @cached_property

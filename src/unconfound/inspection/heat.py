@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unconfound.backbones.cache import remembered
+from unconfound.backbones.onednn import OneDnnProducts
 from unconfound.backbones.pretrained import Pretrained
 from unconfound.backbones.small import ConvEncoder
 from unconfound.backbones.views.lens import ViewFeatures
@@ -53,8 +54,10 @@ def _heat_maps(model: Differentiable, images: Images, classes: Sequence[int] | N
     encoder = model.frontend.frozen if is_frozen else model.method.encoder
 
     def logits(pixels: Tensor) -> Tensor:
+        with OneDnnProducts():
+            x = model.frontend.x_from_pixels(pixels)
         with _unsaturated(model.method):
-            return model.logits(model.frontend.x_from_pixels(pixels))
+            return model.logits(x)
 
     maps = [np.empty((0, *size), dtype=np.float32)]
     for rows in _batches(len(images), size):
@@ -123,8 +126,9 @@ def _watching(layer: nn.Module) -> Iterator[list[Tensor]]:
     outputs: list[Tensor] = []
 
     def keep(module: nn.Module, inputs: object, output: Tensor) -> Tensor:
-        outputs.append(output)
-        return output.clone()  # A later layer may work in place.
+        # In a frozen network the graph starts here, so that earlier layers store nothing.
+        outputs.append(output if output.requires_grad else output.detach().requires_grad_())
+        return outputs[-1].clone()  # A later layer may work in place.
 
     with layer.register_forward_hook(keep):
         yield outputs
@@ -137,7 +141,7 @@ def _contributions(
     """Activation times gradient at each layer: Grad-CAM, without averaging the gradient."""
     with ExitStack() as hooks:
         watched = [hooks.enter_context(_watching(layer)) for layer in layers]
-        score = _score(logits(pixels.requires_grad_()), classes)
+        score = _score(logits(pixels), classes)
     gradients = iter(torch.autograd.grad(score, list(chain(*watched))))
     return [
         torch.stack([output.detach() * next(gradients) for output in outputs]).sum(0)
@@ -162,7 +166,7 @@ def _views_cam(
     layers = [layer for layer in views.modules() if isinstance(layer, Patches)]
     with ExitStack() as hooks:
         watched = [hooks.enter_context(_watching(layer)) for layer in layers]
-        score = _score(logits(pixels.requires_grad_()), classes)
+        score = _score(logits(pixels), classes)
     used = [(layer, seen[0]) for layer, seen in zip(layers, watched, strict=True) if seen]
     gradients = torch.autograd.grad(score, [tokens for _, tokens in used], materialize_grads=True)
     evidence = torch.zeros_like(pixels[:, :1])

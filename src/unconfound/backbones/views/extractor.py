@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Generator, Sequence
+from contextlib import nullcontext
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from unconfound.backbones.cache import FeatureCache
 from unconfound.backbones.extraction import PREPROCESSING_VERSION, Precision, ahead, chunks, extract
+from unconfound.backbones.onednn import OneDnnProducts
 from unconfound.backbones.views.int8 import Int8Blocks
 from unconfound.backbones.views.viewer import SIZE, Viewer, direction_hash, spans, steady_sample
 from unconfound.data.images import Images
@@ -86,7 +88,8 @@ class ViewExtractor:
             known = self._caches[precision].parts[0].get(digests)
             pixels = images.pixels(batch, SIZE) / 255
             found = map(partial(self._all_blocks, viewer), pixels.split(1), map(known.get, digests))
-            return torch.cat(list(found)).numpy()
+            with OneDnnProducts() if precision == "float32" else nullcontext():
+                return torch.cat(list(found)).numpy()
 
         # Images run alone, so no view is padded and none depends on its batch. Each core takes its
         # own, so no core waits for another.
