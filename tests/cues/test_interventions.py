@@ -141,3 +141,17 @@ def test_correlated_values_agree_as_often_as_asked():
     values = correlated_values(labels, 4, 0.95, np.random.default_rng(0))
     assert (values == labels).mean() == pytest.approx(0.95, abs=0.01)
     assert set(values[labels == 0]) == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize("wrong_share", [0, 0.2, 0.3])
+def test_a_stamp_is_covered_whole_though_some_labels_are_wrong(wrong_share):
+    rng, truth = np.random.default_rng(0), np.arange(600) % 3
+    array = np.zeros((len(truth), 40, 40, 3), dtype=np.uint8)
+    array[:, 16:24, 16:24] = 255
+    for label, (top, left) in enumerate([(1, 1), (1, 31), (31, 1)]):
+        array[truth == label, top : top + 8, left : left + 8] = 200
+    is_wrong = rng.random(len(truth)) < wrong_share
+    labels = (truth + is_wrong * rng.integers(1, 3, len(truth))) % 3
+    stamp = intervene("border", array, labels)[truth == 0][:, 0, 1:9, 1:9].flatten(1)
+    assert (stamp.amax(1) == stamp.amin(1)).all()  # Another image's stamp, or none: never a part.
+    assert (stamp[:, 0] == 0).float().mean() > 0.5

@@ -8,7 +8,7 @@ from torch import Generator, Tensor
 
 from unconfound.cues.cue import Cue, Probe, Transform, register_cue
 from unconfound.cues.donors import Donors, pick, uniform
-from unconfound.cues.marks import FAINTEST_MARK, RIM, Marks
+from unconfound.cues.marks import FAINTEST_MARK, RIM, Marks, find_marks
 from unconfound.cues.sample import Sample
 from unconfound.cues.view import TINY, View, depth_from_edge, dilate, per_image
 
@@ -47,7 +47,7 @@ class Cover(Transform):
         # A donor's patch would bring its own backdrop along.
         self.borrowed_share = 0.0 if isinstance(self.backdrop, SwapBackdrop) else 0.6
 
-        marks, depth = Marks(sample), depth_from_edge(*sample.size)
+        marks, depth = find_marks(sample), depth_from_edge(*sample.size)
         if self.backdrop and (marks.sees_object or not marks.mask.any()):
             mask = depth < 0
         elif marks.mask.any():

@@ -62,3 +62,16 @@ class Marks:
         values = (_layers(pixels)[:, :, self.mask] * weights).flatten(1)
         means = (self.means[:, :, self.mask] * weights).flatten(1)
         return self.sample.spread_scores(-torch.cdist(values, means).square() / 2)
+
+
+def find_marks(sample: Sample) -> Marks:
+    """Wrong labels blur a mark on a plain backdrop, so it is found again without their images."""
+    marks = Marks(sample)
+    if not (sample.plain and marks.mask.any()):
+        return marks
+    agrees = sample.map(marks.scores).argmax(1) == sample.labels
+    halfway_from_chance = (1 + 1 / len(sample.classes)) / 2
+    if agrees.all() or agrees.float().mean() < halfway_from_chance:
+        return marks
+    refound = Marks(sample[agrees])
+    return refound if refound.mask.any() else marks
