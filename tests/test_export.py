@@ -11,10 +11,10 @@ import torch
 from unconfound import ExportedModel, commands
 from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
+from unconfound.export import graph as exporting
+from unconfound.export import int8_export
+from unconfound.export.int8_export import export_int8
 from unconfound.methods import method_class, method_names
-from unconfound.model import export as exporting
-from unconfound.model import int8_export
-from unconfound.model.int8_export import export_int8
 from unconfound.model.storage import save_model
 from unconfound.pipeline.fit import fit_model, make_options, read_data
 

@@ -15,9 +15,9 @@ from PIL import Image
 
 from unconfound import Classifier, ExportedModel, UnconfoundError, UnconfoundWarning, commands
 from unconfound.cli import run
-from unconfound.commands import answering
-from unconfound.commands.opening import open_predictor
-from unconfound.model import export as exporting
+from unconfound.commands import engine as answering
+from unconfound.commands.models import open_predictor
+from unconfound.export import graph as exporting
 
 RELEASED = Path(__file__).parent / "released"
 QUICK = {"baseline": False, "widths": 16, "batch_size": 16, "lr": 0.01}

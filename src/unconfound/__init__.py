@@ -9,8 +9,8 @@ from unconfound.late import late_names
 
 if TYPE_CHECKING:
     from unconfound.classifier import Classifier
-    from unconfound.model.runner import ExportedModel
+    from unconfound.export.runtime import ExportedModel
 
 __all__ = ["Classifier", "ExportedModel", "UnconfoundError", "UnconfoundWarning", "__version__"]
 
-__getattr__ = late_names(__name__, Classifier="classifier", ExportedModel="model.runner")
+__getattr__ = late_names(__name__, Classifier="classifier", ExportedModel="export.runtime")

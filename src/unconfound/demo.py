@@ -13,7 +13,7 @@ from sklearn.model_selection import train_test_split
 
 from unconfound import commands
 from unconfound.audit import Audit
-from unconfound.commands.opening import PathLike
+from unconfound.commands.models import PathLike
 from unconfound.console import note
 from unconfound.errors import UnconfoundError
 from unconfound.files import check_writable, write_atomically, writing

@@ -13,9 +13,9 @@ from sklearn.datasets import load_digits
 from unconfound import UnconfoundError, UnconfoundWarning, commands
 from unconfound.audit.answers import Answers, read_answers
 from unconfound.audit.heads import compact
+from unconfound.audit.label_issues import Evidence, check_labels
 from unconfound.audit.propensity import unit_spread
 from unconfound.audit.slices import Looks, find_weak_slices
-from unconfound.audit.suspects import Evidence, check_labels
 from unconfound.data.examples import Examples
 from unconfound.data.reading import read_labelled
 from unconfound.data.sources import ArrayImages

@@ -5,7 +5,7 @@ import toy
 
 from unconfound.model.record import Record
 from unconfound.model.summary import summarise
-from unconfound.pipeline.relabelling import relabel, shared_bias
+from unconfound.pipeline.pseudo_labels import relabel, shared_bias
 
 
 def answers(fitted, inputs):

@@ -20,9 +20,9 @@ from unconfound.cues.photo import Sight
 from unconfound.methods import Erm, ErmSettings, register_method, setting
 from unconfound.pipeline.fit import make_options, read_data
 from unconfound.pipeline.setup import set_up
-from unconfound.pipeline.steps.anchor import as_words, trust_in_names
 from unconfound.pipeline.steps.evidence import Answers
-from unconfound.pipeline.steps.weigh import fit_shares
+from unconfound.pipeline.steps.stacking import fit_shares
+from unconfound.pipeline.steps.zero_shot_prior import as_words, trust_in_names
 
 LABELS = np.arange(60) % 2
 PLACES = np.where(np.arange(60) < 6, 1 - LABELS, LABELS)

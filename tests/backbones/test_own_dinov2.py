@@ -9,7 +9,7 @@ from tiny_backbones import write_dinov2, write_resnet
 from unconfound import commands
 from unconfound.backbones.own_dinov2 import OwnDinov2
 from unconfound.backbones.pretrained import load_backbone, reopen_backbone
-from unconfound.inspection.heat import _backbone_cam
+from unconfound.inspection.saliency import _backbone_cam
 
 
 def reopened_briefly(backbone):

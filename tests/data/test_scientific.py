@@ -17,8 +17,8 @@ from unconfound.data import formats
 from unconfound.data.checking import find_bad
 from unconfound.data.decode import UnreadableImage, decode, read_raster, read_traits, verify
 from unconfound.data.decoding import FORMAT_1_DECODING, Decoding
+from unconfound.data.intensity_stats import learn_decoding
 from unconfound.data.sources import ArrayImages, FileImages
-from unconfound.data.surveying import learn_decoding
 from unconfound.errors import UnconfoundError
 
 SIZE = (16, 24)

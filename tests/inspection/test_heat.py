@@ -4,7 +4,7 @@ import tiny_backbones
 import torch
 
 from unconfound.data.sources import ArrayImages
-from unconfound.inspection.heat import branch_heat_maps, heat_maps
+from unconfound.inspection.saliency import branch_heat_maps, heat_maps
 from unconfound.report.drawing import overlay
 
 CORNER = np.s_[:, :6, :6]  # the stamp and its rim: a sixteenth of the image

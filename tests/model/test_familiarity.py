@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from unconfound.model.familiarity import Familiarity
+from unconfound.model.ood import Familiarity
 
 
 def test_distance_is_the_mean_to_the_three_nearest_and_no_image_vouches_for_itself():

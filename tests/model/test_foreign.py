@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from unconfound import commands
 from unconfound.cli import run
-from unconfound.commands.opening import open_predictor
+from unconfound.commands.models import open_predictor
 from unconfound.data.sources import ArrayImages
 from unconfound.errors import UnconfoundError
 

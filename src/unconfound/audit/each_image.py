@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from unconfound.audit.answers import Answers
+from unconfound.audit.label_issues import Evidence, LabelCheck, check_labels
 from unconfound.audit.results import Audit
 from unconfound.audit.slices import Looks, find_weak_slices
-from unconfound.audit.suspects import Evidence, LabelCheck, check_labels
 from unconfound.backbones.views.lens import Lens
 from unconfound.cues.photo import Sight
 from unconfound.data.clusters import cluster_numbers

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from sklearn.decomposition import PCA
 
+from unconfound.audit.domain_classifier import guess_origin
 from unconfound.audit.findings import finding_of, matters
-from unconfound.audit.moving import guess_origin
 from unconfound.audit.naming import name_differences, unnamed_clusters
 from unconfound.audit.results import Finding
 from unconfound.audit.scoring import guess_from_measurements

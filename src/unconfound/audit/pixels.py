@@ -5,10 +5,10 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from unconfound.audit.domain_classifier import tell_apart
 from unconfound.audit.explaining import explain
 from unconfound.audit.findings import finding_of, matters
 from unconfound.audit.measuring import measure_cues, working_size
-from unconfound.audit.moving import tell_apart
 from unconfound.audit.results import Finding
 from unconfound.audit.scoring import guess_labels
 from unconfound.backbones.cache import remembered

@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from unconfound.audit.duplicates import Duplicates
+from unconfound.audit.label_issues import LabelCheck, Suspect
 from unconfound.audit.naming import Named
 from unconfound.audit.slices import SliceSearch, WeakSlice
-from unconfound.audit.suspects import LabelCheck, Suspect
 from unconfound.audit.wording import describe
 
 _BROAD = 0.55  # a strength that one class alone cannot account for

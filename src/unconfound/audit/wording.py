@@ -9,9 +9,9 @@ from unconfound.console import printable
 from unconfound.cues.photo import nameable_cues
 
 if TYPE_CHECKING:
+    from unconfound.audit.label_issues import LabelCheck
     from unconfound.audit.results import Audit, Finding
     from unconfound.audit.slices import SliceSearch
-    from unconfound.audit.suspects import LabelCheck
 
 _MOST_NAMES = 6
 _MOST_NAMED = 10

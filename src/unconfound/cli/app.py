@@ -5,7 +5,17 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 from unconfound._version import __version__
-from unconfound.cli import auditing, inspecting, learning, serving, tools
+from unconfound.cli.audit import audit
+from unconfound.cli.bench import bench
+from unconfound.cli.cache import cache
+from unconfound.cli.check import check
+from unconfound.cli.demo import demo
+from unconfound.cli.evaluate import evaluate
+from unconfound.cli.explain import explain
+from unconfound.cli.export import export
+from unconfound.cli.fit import fit
+from unconfound.cli.methods import methods
+from unconfound.cli.predict import predict
 
 app = App(
     name="unconfound",
@@ -16,17 +26,17 @@ app = App(
 )
 
 _COMMANDS: tuple[Callable[..., object], ...] = (
-    tools.demo,
-    auditing.audit,
-    learning.fit,
-    serving.predict,
-    inspecting.check,
-    inspecting.evaluate,
-    inspecting.explain,
-    serving.export,
-    tools.bench,
-    tools.methods,
-    tools.cache,
+    demo,
+    audit,
+    fit,
+    predict,
+    check,
+    evaluate,
+    explain,
+    export,
+    bench,
+    methods,
+    cache,
 )
 for _place, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_place)

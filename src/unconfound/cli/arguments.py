@@ -25,6 +25,21 @@ Reading = Annotated[Hints, Parameter(name="*", group="Reading DATA")]
 Plugins = Annotated[
     tuple[Path, ...], Parameter(help="A Python file that adds methods, cues or benchmarks.")
 ]
+AnyModel = Annotated[
+    str, Parameter(help="A folder that fit wrote, an ONNX file, or a Hugging Face name or folder.")
+]
+Classes = Annotated[
+    str | None,
+    Parameter(help="For someone else's model: A,B,C or a file of names, in its outputs' order."),
+]
+Preprocess = Annotated[
+    tuple[str, ...],
+    Parameter(help="For someone else's ONNX file: mean=, std= and resize=; repeatable."),
+]
+Reliance = Annotated[
+    bool,
+    Parameter(negative="--no-reliance", help="Measure how often changing each cue flips answers."),
+]
 
 
 def comma_list(values: Iterable[str]) -> list[str]:
@@ -53,3 +68,9 @@ def parse_descriptions(pairs: tuple[str, ...]) -> dict[str, str]:
             f"--describe takes CLASS=TEXT, such as a1='a red apple', not '{bad[0]}'."
         )
     return {name: text for name, _, text in (pair.rpartition("=") for pair in pairs)}
+
+
+def parse_preprocessing(pairs: tuple[str, ...]) -> dict[str, str]:
+    if wrong := [pair for pair in pairs if "=" not in pair]:
+        raise UnconfoundError(f"--preprocess takes KEY=VALUE, such as std=0.5, not '{wrong[0]}'.")
+    return parse_settings(pairs)

@@ -5,27 +5,27 @@ from typing import TYPE_CHECKING
 from unconfound.late import late_names
 
 if TYPE_CHECKING:
-    from unconfound.commands.auditing import audit
-    from unconfound.commands.catalogue import methods
-    from unconfound.commands.checking import check
-    from unconfound.commands.evaluating import evaluate
-    from unconfound.commands.explaining import explain
-    from unconfound.commands.exporting import export
-    from unconfound.commands.fitting import fit
-    from unconfound.commands.predicting import predict
+    from unconfound.commands._audit import audit
+    from unconfound.commands._check import check
+    from unconfound.commands._evaluate import evaluate
+    from unconfound.commands._explain import explain
+    from unconfound.commands._export import export
+    from unconfound.commands._fit import fit
+    from unconfound.commands._methods import methods
+    from unconfound.commands._predict import predict
 
 __all__ = ["audit", "check", "evaluate", "explain", "export", "fit", "methods", "predict"]
 
 __getattr__ = late_names(
     __name__,
-    audit="auditing",
-    methods="catalogue",
-    check="checking",
-    evaluate="evaluating",
-    explain="explaining",
-    export="exporting",
-    fit="fitting",
-    predict="predicting",
+    audit="_audit",
+    methods="_methods",
+    check="_check",
+    evaluate="_evaluate",
+    explain="_explain",
+    export="_export",
+    fit="_fit",
+    predict="_predict",
 )
 
 

@@ -9,9 +9,9 @@ from torch import Tensor
 from unconfound.data.images import Images
 from unconfound.inspection.counterfactuals import can_draw_counterfactuals, counterfactuals
 from unconfound.inspection.gallery import Codes, Gallery, encode, read_gallery
-from unconfound.inspection.heat import branch_heat_maps, has_branch, heat_maps
 from unconfound.inspection.neighbours import Neighbour, nearest
 from unconfound.inspection.reliance import ImageReliance, reliance_by_image
+from unconfound.inspection.saliency import branch_heat_maps, has_branch, heat_maps
 from unconfound.model import Model
 
 _NEIGHBOURS = 5

@@ -5,7 +5,7 @@ from dataclasses import replace
 from unconfound.data.images import Images
 from unconfound.inspection.capabilities import Differentiable
 from unconfound.inspection.evaluation import MISTAKES_SHOWN, Evaluation
-from unconfound.inspection.heat import heat_maps
+from unconfound.inspection.saliency import heat_maps
 from unconfound.model.predictor import Predictor
 
 

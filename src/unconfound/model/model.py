@@ -15,8 +15,8 @@ from unconfound.console import progress
 from unconfound.data.decoding import Decoding
 from unconfound.data.images import Images, Inputs, Size, take
 from unconfound.methods.base import Method
-from unconfound.model.familiarity import Familiarity
 from unconfound.model.frontend import Frontend
+from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Predictor
 from unconfound.model.record import Record
 

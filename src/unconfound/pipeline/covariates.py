@@ -12,9 +12,9 @@ from unconfound.backbones.views.lens import Lens
 from unconfound.console import warn
 from unconfound.cues import cue_names, get_cue
 from unconfound.cues.photo import BACKGROUND, STYLE, Sight, concept_name
+from unconfound.pipeline.datasets import Cues, Supply
 from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.options import Options
-from unconfound.pipeline.supply import Cues, Supply
 
 _LEAST_PIXEL_SPREAD = 0.02
 

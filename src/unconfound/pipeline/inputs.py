@@ -18,6 +18,7 @@ from unconfound.data.decoding import Decoding
 from unconfound.data.examples import Examples
 from unconfound.data.hints import NO_HINTS, Hints
 from unconfound.data.images import Images, Inputs, decoded_with
+from unconfound.data.intensity_stats import learn_decoding
 from unconfound.data.labels import check_class_count, check_not_counts
 from unconfound.data.leaks import say_what_stays_together, warn_of_leaks
 from unconfound.data.lists import read_list
@@ -25,7 +26,6 @@ from unconfound.data.names import NO_GROUP, some_of
 from unconfound.data.reading import examples_of, read_labelled, read_unlabelled
 from unconfound.data.sources import join
 from unconfound.data.splits import class_names, encode, held_out_rows, split_part
-from unconfound.data.surveying import learn_decoding
 from unconfound.data.watching import Watch
 from unconfound.errors import UnconfoundError
 

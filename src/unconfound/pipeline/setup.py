@@ -6,11 +6,11 @@ from unconfound.backbones.views.lens import Lens
 from unconfound.methods import method_class
 from unconfound.model.frontend import REGIME_OF, Frontend
 from unconfound.pipeline.covariates import Covariates
+from unconfound.pipeline.datasets import Supply
 from unconfound.pipeline.frontends import choose_backbone, make_frontend
 from unconfound.pipeline.inputs import FitData
 from unconfound.pipeline.looking import frontend_on_views, lens_for_concepts
 from unconfound.pipeline.options import FitSettings, Options
-from unconfound.pipeline.supply import Supply
 from unconfound.settings import Regime, S, resolve
 from unconfound.training.devices import choose_device
 

@@ -15,10 +15,10 @@ from unconfound.errors import UnconfoundError
 from unconfound.methods import Method, method_class
 from unconfound.methods.background import BackgroundComponents
 from unconfound.model.recipe import Recipe
+from unconfound.pipeline.datasets import Cues, Supply
 from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.steps import Answers, Lesson, all_steps
-from unconfound.pipeline.supply import Cues, Supply
 from unconfound.training.batches import TrainingSet
 from unconfound.training.devices import generator, own_random_state, reseed
 from unconfound.training.feeds import SubsetFeed

@@ -11,7 +11,7 @@ from unconfound.data.examples import Examples
 from unconfound.data.images import Images
 from unconfound.pipeline.fit import Fitted
 from unconfound.pipeline.options import Options
-from unconfound.pipeline.steps.anchor import as_words
+from unconfound.pipeline.steps.zero_shot_prior import as_words
 from unconfound.training.devices import choose_device
 
 # Beside auto: its light form, plain training on its own backbones, and the class names alone.

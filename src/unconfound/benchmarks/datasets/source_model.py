@@ -11,7 +11,7 @@ from unconfound.data.splits import encode
 from unconfound.inspection.check.readings import Answers, agreement
 from unconfound.inspection.check.rules import accuracy_range, worth_labelling
 from unconfound.model import Model
-from unconfound.model.familiarity import Familiarity
+from unconfound.model.ood import Familiarity
 from unconfound.model.recipe import Recipe
 from unconfound.pipeline.fit import read_data
 from unconfound.pipeline.options import Options

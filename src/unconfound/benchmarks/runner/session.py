@@ -15,8 +15,8 @@ from unconfound.console import verbosity
 from unconfound.data.decoding import DEFAULT_DECODING
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
+from unconfound.data.intensity_stats import learn_decoding
 from unconfound.data.sources import FileImages
-from unconfound.data.surveying import learn_decoding
 from unconfound.model.frontend import REGIME_OF, Frontend
 from unconfound.pipeline.fit import fit_model, read_data
 from unconfound.pipeline.frontends import choose_backbone, make_frontend

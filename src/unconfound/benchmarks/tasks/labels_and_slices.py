@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from unconfound.audit.answers import Answers
+from unconfound.audit.label_issues import Evidence, check_labels
 from unconfound.audit.slices import Looks, find_weak_slices
-from unconfound.audit.suspects import Evidence, check_labels
 from unconfound.backbones.views.lens import open_lens
 from unconfound.benchmarks.benchmark import (
     Benchmark,

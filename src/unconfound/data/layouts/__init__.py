@@ -11,12 +11,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from unconfound.data.agreeing import agreed
 from unconfound.data.hints import NO_COLUMN, NO_HINTS, Hints
 from unconfound.data.labels import tidied
 from unconfound.data.layouts.label_files import with_subjects
 from unconfound.data.layouts.source import Source
 from unconfound.data.listing import Doubt, Listing, say_what_was_read
+from unconfound.data.resolve_layout import agreed
 from unconfound.errors import UnconfoundError
 
 Reader = Callable[[Source], Listing | None]

@@ -14,7 +14,7 @@ from unconfound.errors import UnconfoundError
 from unconfound.inspection.check.changes import Measurements
 from unconfound.inspection.check.phrases import PhraseCounts, own_lens
 from unconfound.inspection.check.readings import Answers, Embedder, agreement
-from unconfound.model.familiarity import Familiarity
+from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Predictor
 
 _MOST_IMAGES = 2000

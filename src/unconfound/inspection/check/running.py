@@ -12,7 +12,7 @@ from unconfound.inspection.check.result import Check
 from unconfound.inspection.check.rules import RULES, accuracy_range, candidates, worth_labelling
 from unconfound.inspection.metrics import Tally, leaned_on
 from unconfound.inspection.reliance import Donors, cue_reliance
-from unconfound.model.familiarity import Familiarity
+from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Predictor
 
 _NO_REFERENCE = (

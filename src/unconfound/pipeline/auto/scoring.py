@@ -11,10 +11,10 @@ from torch import Tensor
 
 from unconfound.model.recipe import Recipe
 from unconfound.pipeline.auto.necessity import merged_classes
+from unconfound.pipeline.datasets import Cues
 from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.steps import Answers, Proposal, Shift
 from unconfound.pipeline.steps.evidence import MOST_ODDS
-from unconfound.pipeline.supply import Cues
 from unconfound.pipeline.trainer import Trainer
 from unconfound.training.devices import generator
 

@@ -11,7 +11,7 @@ from unconfound.errors import UnconfoundError
 from unconfound.methods import Method, method_class
 from unconfound.model.recipe import PLAIN_ERM, Recipe
 from unconfound.model.record import Adaptation, ClassChange
-from unconfound.pipeline.relabelling import relabel
+from unconfound.pipeline.pseudo_labels import relabel
 from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.steps.step import Lesson, Step, Train, register_step
 from unconfound.settings import setting

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from unconfound.audit import Audit
 from unconfound.model.recipe import Recipe
-from unconfound.pipeline.supply import Cues
+from unconfound.pipeline.datasets import Cues
 
 MOST_ODDS = 0.9  # even a perfect cue may be real signal
 

@@ -8,9 +8,9 @@ from torch import Tensor
 from unconfound.audit import Finding
 from unconfound.cues import cue_names
 from unconfound.model.recipe import Recipe
+from unconfound.pipeline.datasets import Cues
 from unconfound.pipeline.steps.evidence import MOST_ODDS, Proposal, Shift, Standing
 from unconfound.pipeline.steps.step import Lesson, Step, register_step
-from unconfound.pipeline.supply import Cues
 from unconfound.training.feeds import SubsetFeed
 
 

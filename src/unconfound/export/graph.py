@@ -14,9 +14,9 @@ from unconfound._version import __version__
 from unconfound.backbones.hub import first_line
 from unconfound.backbones.onnx_graph import to_onnx
 from unconfound.errors import UnconfoundError
+from unconfound.export.portable import make_portable
+from unconfound.export.runtime import FAMILIARITY, PROBABILITIES, PRODUCER, open_session
 from unconfound.model.model import Model
-from unconfound.model.portable import make_portable
-from unconfound.model.runner import FAMILIARITY, PROBABILITIES, PRODUCER, open_session
 
 TOLERANCE = 1e-4
 CHECKED_BATCH_SIZES = (1, 7)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from unconfound.commands.opening import PathLike, open_model
+from unconfound.commands.models import PathLike, open_model
 from unconfound.console import printable
 from unconfound.data.checking import BadFile, find_bad
 from unconfound.data.images import Images

@@ -12,17 +12,17 @@ from unconfound.audit import Audit, audit_examples
 from unconfound.audit.answers import read_answers
 from unconfound.audit.each_image import judge_images
 from unconfound.backbones.views.lens import OBJECT_BACKBONE, Lens, open_lens
-from unconfound.commands.opening import PathLike
+from unconfound.commands.models import PathLike
 from unconfound.console import note, warn
 from unconfound.cues.photo import checked_concepts
 from unconfound.data.checking import readable, without_bad
 from unconfound.data.clusters import copy_numbers
 from unconfound.data.hints import Hints
 from unconfound.data.images import Images, Inputs, decoded_with
+from unconfound.data.intensity_stats import learn_decoding
 from unconfound.data.leaks import warn_of_leaks
 from unconfound.data.reading import read_labelled, read_unlabelled
 from unconfound.data.sources import join
-from unconfound.data.surveying import learn_decoding
 from unconfound.errors import UnconfoundError
 from unconfound.files import write_atomically
 from unconfound.pipeline.frontends import are_photos

@@ -9,8 +9,8 @@ from unconfound.backbones.hub import first_line
 from unconfound.console import progress
 from unconfound.data.images import Images
 from unconfound.errors import UnconfoundError
-from unconfound.model.int8_graph import to_int8
-from unconfound.model.runner import GraphRunner, open_session
+from unconfound.export.int8_graph import to_int8
+from unconfound.export.runtime import GraphRunner, open_session
 
 MOST_CHANGED = 0.02  # of the answers
 FEWEST_IMAGES = 16

@@ -7,14 +7,14 @@ from typing import Any
 
 from unconfound._version import __version__
 from unconfound.commands import saving
-from unconfound.commands.opening import PathLike
+from unconfound.commands.models import PathLike
 from unconfound.console import is_verbose, note, verbosity
 from unconfound.data.hints import Hints
 from unconfound.distributed import joined, rank, world_size
 from unconfound.model.folder import WEIGHTS, check_destination
 from unconfound.model.storage import load_model
+from unconfound.pipeline.checkpoints import Job, check_same_job, checkpoints, discard_checkpoints
 from unconfound.pipeline.fit import fit_on, make_options, read_data
-from unconfound.pipeline.resuming import Job, check_same_job, checkpoints, discard_checkpoints
 from unconfound.pipeline.setup import set_up
 from unconfound.training.devices import choose_device
 

@@ -1,4 +1,4 @@
-"""The commands that need no data of the user's."""
+"""The `bench` command."""
 
 from pathlib import Path
 
@@ -11,19 +11,7 @@ from unconfound.cli.arguments import (
     comma_list,
     parse_settings,
 )
-from unconfound.errors import UnconfoundError
 from unconfound.plugins import load_plugins
-
-
-def demo(*, out: Path = Path("unconfound-demo")) -> None:
-    """Plant a shortcut in handwritten digits, find it and remove it. Needs no download.
-
-    Args:
-        out: Folder for the images, models and reports.
-    """
-    from unconfound.demo import demo
-
-    output.show(demo(out).text())
 
 
 def bench(
@@ -83,41 +71,3 @@ def bench(
         plugins=plugin,
     )
     output.show_result(result, json)
-
-
-def methods(name: str | None = None, /, *, json: Json = False, plugin: Plugins = ()) -> None:
-    """List the methods, or one method's settings.
-
-    Args:
-        name: The method.
-    """
-    from unconfound import commands
-
-    load_plugins(plugin)
-    described = commands.methods(name)
-    if json:
-        output.show_json(described)
-    elif name is None:
-        output.show_methods(described)
-    else:
-        output.show_method(described[0])
-
-
-def cache(action: str = "show", /, *, clear: bool = False, json: Json = False) -> None:
-    """Show or clear the cache of features and downloads.
-
-    Args:
-        action: show or clear.
-        clear: The same as the action clear.
-    """
-    from unconfound.backbones.cache import cache_summary, clear_cache
-
-    if action not in ("show", "clear"):
-        raise UnconfoundError(f"The cache has no action '{action}'. Choose show or clear.")
-    if clear or action == "clear":
-        clear_cache()
-    summary = cache_summary()
-    if json:
-        output.show_json(summary)
-    else:
-        output.show_cache(summary)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from unconfound.commands.answering import open_answerer
-from unconfound.commands.opening import PathLike
+from unconfound.commands.engine import open_answerer
+from unconfound.commands.models import PathLike
 from unconfound.console import printable, warn
 from unconfound.data.cells import spreadsheet_safe
 from unconfound.data.checking import BadFile, find_bad

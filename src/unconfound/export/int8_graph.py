@@ -19,8 +19,8 @@ import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from unconfound.backbones.hub import quietly
-from unconfound.model.portable import drop_unused
-from unconfound.model.runner import open_session
+from unconfound.export.portable import drop_unused
+from unconfound.export.runtime import open_session
 
 # Without VNNI, x86 sums pairs of 8-bit products in 16 bits. Seven-bit weights cannot overflow that.
 _LARGEST_WEIGHT = 63

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from unconfound.commands.opening import PathLike, open_model
+from unconfound.commands.models import PathLike, open_model
 from unconfound.console import note, printable
 from unconfound.data.checking import readable
 from unconfound.data.images import Images, Inputs, decoded_with, take
 from unconfound.data.reading import read_unlabelled
 from unconfound.data.sources import ArrayImages, FileImages
 from unconfound.errors import UnconfoundError, unknown_name
+from unconfound.export.graph import export_graph
+from unconfound.export.int8_export import FEWEST_IMAGES, MOST_IMAGES, Int8Trial, export_int8
 from unconfound.files import check_output_file, write_atomically
-from unconfound.model.export import export_graph
-from unconfound.model.int8_export import FEWEST_IMAGES, MOST_IMAGES, Int8Trial, export_int8
 from unconfound.model.model import Model
 
 _PRECISIONS = ("float32", "int8")

@@ -18,10 +18,10 @@ import onnxruntime
 from unconfound._version import __version__
 from unconfound.console import note, warn
 from unconfound.errors import UnconfoundError
+from unconfound.export.runtime import GraphRunner, open_file
 from unconfound.files import cache_file, cache_folder, check_writable, write_atomically
-from unconfound.model.familiarity import Familiarity
 from unconfound.model.folder import checksum, read_folder
-from unconfound.model.runner import GraphRunner, open_file
+from unconfound.model.ood import Familiarity
 
 if TYPE_CHECKING:
     from unconfound.model import Model
@@ -86,7 +86,7 @@ class KeptGraph:
 
     def make(self, model: "Model") -> None:
         """`model` was loaded from the folder, on the CPU. If this fails, it costs only time."""
-        from unconfound.model.export import NotExportable, export_graph
+        from unconfound.export.graph import NotExportable, export_graph
         from unconfound.training.devices import choose_device
 
         if _key_of(self._folder, self._backbone) != self._key:

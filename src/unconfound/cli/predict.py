@@ -1,4 +1,4 @@
-"""The commands that put a model to use: `predict` and `export`."""
+"""The `predict` command."""
 
 import sys
 from pathlib import Path
@@ -55,36 +55,3 @@ def predict(
     else:
         write_labels_file(out, result.to_csv(), overwrite)
     return output.report_unreadable(result.unreadable)
-
-
-def export(
-    model: Path,
-    /,
-    *,
-    out: Path,
-    precision: str = "float32",
-    images: tuple[str, ...] = (),
-    overwrite: Overwrite = False,
-    backbone: MovedBackbone = None,
-    plugin: Plugins = (),
-) -> None:
-    """Write a model as one ONNX file, checked in ONNX Runtime.
-
-    Args:
-        model: A folder that fit wrote.
-        out: The .onnx file.
-        precision: float32, or int8 for a smaller and faster file.
-        images: A folder or list on which to check int8. By default, the model's thumbnails.
-    """
-    from unconfound import commands
-
-    load_plugins(plugin)
-    exported = commands.export(
-        model,
-        out,
-        precision=precision,
-        images=list(images) or None,
-        overwrite=overwrite,
-        backbone=backbone,
-    )
-    output.show(exported.text())

@@ -9,10 +9,10 @@ import onnxruntime
 from PIL import Image
 
 from unconfound.errors import UnconfoundError
-from unconfound.model.foreign.classifier import ForeignClassifier, missing_classes
-from unconfound.model.foreign.preprocessing import ImageSteps
+from unconfound.export.runtime import GraphRunner, is_ours, open_file
+from unconfound.foreign.classifier import ForeignClassifier, missing_classes
+from unconfound.foreign.preprocessing import ImageSteps
 from unconfound.model.predictor import Predictor
-from unconfound.model.runner import GraphRunner, is_ours, open_file
 
 _TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from unconfound.commands.opening import PathLike, is_onnx, open_model
+from unconfound.commands.models import PathLike, is_onnx, open_model
 from unconfound.data.images import Images
 from unconfound.errors import UnconfoundError
-from unconfound.model.familiarity import Familiarity
-from unconfound.model.kept_graph import KeptGraph
-from unconfound.model.runner import FAMILIARITY, PROBABILITIES, ExportedModel, GraphRunner
+from unconfound.export.onnx_cache import KeptGraph
+from unconfound.export.runtime import FAMILIARITY, PROBABILITIES, ExportedModel, GraphRunner
+from unconfound.model.ood import Familiarity
 
 if TYPE_CHECKING:
     from unconfound.model import Model

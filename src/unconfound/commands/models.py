@@ -40,7 +40,7 @@ def open_predictor(
     preprocess: Mapping[str, Any] | None = None,
 ) -> Predictor:
     """Our model or anyone's. `classes` and `preprocess` serve one that does not know its own."""
-    from unconfound.model.foreign.classifier import ForeignClassifier, missing_classes
+    from unconfound.foreign.classifier import ForeignClassifier, missing_classes
     from unconfound.training.devices import choose_device
 
     names = None if classes is None else _class_names(classes)
@@ -55,11 +55,11 @@ def open_predictor(
         )
     path = Path(model).expanduser()
     if is_onnx(path):
-        from unconfound.model.foreign.onnx_file import open_onnx
+        from unconfound.foreign.onnx_file import open_onnx
 
         return open_onnx(path, names, preprocess or {})
     if _is_hugging_face(path):
-        from unconfound.model.foreign.hugging_face import open_hugging_face
+        from unconfound.foreign.hugging_face import open_hugging_face
 
         return open_hugging_face(path.as_posix(), names, choose_device(device))
     return open_model(path, device, backbone)
@@ -83,7 +83,7 @@ def refuse_unused(
 def refuse_unknown_labels(labels: "np.ndarray", model: Predictor) -> None:
     """Before any image is opened."""
     from unconfound.data.splits import encode
-    from unconfound.model.foreign.classifier import ForeignClassifier
+    from unconfound.foreign.classifier import ForeignClassifier
 
     try:
         encode(labels, model.classes)

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from unconfound.commands.opening import (
+from unconfound.commands.models import (
     AnyModel,
     Classes,
     PathLike,

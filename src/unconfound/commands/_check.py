@@ -13,7 +13,7 @@ from unconfound.backbones.extraction import Precision
 from unconfound.backbones.pretrained import load_backbone, wrap_module
 from unconfound.backbones.views.lens import OBJECT_BACKBONE, WORD_BACKBONE, open_lens
 from unconfound.backbones.views.text import TOKENIZER
-from unconfound.commands.opening import (
+from unconfound.commands.models import (
     AnyModel,
     Classes,
     PathLike,

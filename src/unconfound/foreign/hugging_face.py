@@ -10,7 +10,7 @@ from torch import Tensor
 from unconfound.backbones.hub import first_line, locate, quietly
 from unconfound.backbones.libraries import no_progress_bars
 from unconfound.errors import UnconfoundError
-from unconfound.model.foreign.classifier import ForeignClassifier, missing_classes
+from unconfound.foreign.classifier import ForeignClassifier, missing_classes
 from unconfound.training.devices import own_random_state
 
 

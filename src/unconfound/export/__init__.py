@@ -1,0 +1,1 @@
+"""Models as ONNX graphs, and the runtime that needs no torch."""
