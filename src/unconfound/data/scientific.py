@@ -46,7 +46,7 @@ class DicomFile(ScientificFile):
     def __init__(self, file: IO[bytes]) -> None:
         import pydicom
 
-        self._data = data = pydicom.dcmread(file, force=True, defer_size=2**16)
+        self.header = data = pydicom.dcmread(file, force=True, defer_size=2**16)
         has_pixels = any(f"{kind}PixelData" in data for kind in ("", "Float", "DoubleFloat"))
         if not has_pixels or "Rows" not in data:
             raise Unsupported("this DICOM file holds no image, or is cut short")
@@ -61,7 +61,7 @@ class DicomFile(ScientificFile):
         import pydicom
         from pydicom import pixels
 
-        data, syntax = self._data, self._data.file_meta.TransferSyntaxUID
+        data, syntax = self.header, self.header.file_meta.TransferSyntaxUID
         dicom_codecs.register()
         if syntax in dicom_codecs.DECODER_DEPENDENCIES and not is_installed("imagecodecs"):
             raise Unsupported(needs_extra("compressed DICOM files"))
@@ -85,7 +85,7 @@ class DicomFile(ScientificFile):
         """Hounsfield units for CT, and always brighter for more."""
         from pydicom.pixels import apply_modality_lut
 
-        data = self._data
+        data = self.header
         if data.get("BitsAllocated") == 1:
             return stored * np.uint8(255)
         if data.PhotometricInterpretation == "MONOCHROME1":
@@ -94,10 +94,10 @@ class DicomFile(ScientificFile):
         return stored if stored.dtype == np.uint8 else apply_modality_lut(stored, data)
 
     def _padding(self, dtype: np.dtype) -> Range | None:
-        first = self._data.get("PixelPaddingValue")
+        first = self.header.get("PixelPaddingValue")
         if not isinstance(first, int) or dtype == np.uint8:
             return None
-        last = self._data.get("PixelPaddingRangeLimit")
+        last = self.header.get("PixelPaddingRangeLimit")
         ends = np.array([first, last if isinstance(last, int) else first]).astype(dtype)
         low, high = np.sort(self._in_units(ends)).tolist()
         return low, high
