@@ -1,10 +1,13 @@
 """Labelled inputs."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from unconfound.data.images import Indices, Inputs, take
+from unconfound.data.names import NO_GROUP
+from unconfound.data.sources import join
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,8 @@ class Examples:
     splits: np.ndarray | None = None  # "train", "val" or "test"
     subjects: np.ndarray | None = None  # such as a patient; empty where it is not known
     copies: np.ndarray | None = None  # a number that copies share, once they have been looked for
+    # What else is recorded about each input, as text by name; empty where it is not known.
+    attributes: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -24,5 +29,31 @@ class Examples:
     def subset(self, indices: Indices) -> "Examples":
         rows = np.asarray(indices, dtype=np.int64)
         optional = (self.groups, self.splits, self.subjects, self.copies)
-        columns = [None if column is None else column[rows] for column in optional]
-        return Examples(take(self.inputs, rows), self.labels[rows], *columns)
+        groups, splits, subjects, copies = (
+            None if column is None else column[rows] for column in optional
+        )
+        attributes = {name: column[rows] for name, column in self.attributes.items()}
+        return Examples(
+            take(self.inputs, rows), self.labels[rows], groups, splits, subjects, copies, attributes
+        )
+
+
+def join_examples(parts: Sequence[Examples]) -> Examples:
+    """The parts' rows in order, with the groups, subjects and attributes that the first has."""
+
+    def joined(columns: list[np.ndarray | None], unknown: str = "") -> np.ndarray:
+        pairs = zip(parts, columns, strict=True)
+        return np.concatenate(
+            [np.full(len(part), unknown) if column is None else column for part, column in pairs]
+        )
+
+    first = parts[0]
+    return Examples(
+        join([part.inputs for part in parts]),
+        np.concatenate([part.labels for part in parts]),
+        groups=None if first.groups is None else joined([p.groups for p in parts], NO_GROUP),
+        subjects=None if first.subjects is None else joined([part.subjects for part in parts]),
+        attributes={
+            name: joined([part.attributes.get(name) for part in parts]) for name in first.attributes
+        },
+    )

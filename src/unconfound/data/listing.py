@@ -31,6 +31,7 @@ class Listing:
     splits: list[str] | None = None
     subjects: list[str] | None = None  # empty where it is not known
     confidences: list[float | None] | None = None  # as `predict` writes them
+    attributes: dict[str, list[str]] = field(default_factory=dict)
     layout: str = ""  # completes "Read DATA as ..."
     doubt: Doubt = Doubt.NONE
     label_files: list[Path] = field(default_factory=list)
@@ -46,6 +47,9 @@ class Listing:
         columns = {name: getattr(self, name) for name in _COLUMNS}
         kept: dict[str, Any] = {
             name: rows and list(compress(rows, wanted)) for name, rows in columns.items()
+        }
+        kept["attributes"] = {
+            name: list(compress(rows, wanted)) for name, rows in self.attributes.items()
         }
         left = [*self.left_out.get(reason, []), *compress(self.paths, unwanted)]
         return replace(self, **kept, left_out=self.left_out | {reason: left})

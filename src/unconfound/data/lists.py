@@ -57,8 +57,13 @@ def read_list(
     if subjects and hints.subject_column is None and same_partition(subjects, labels):
         subjects = None  # they are the classes themselves, as in telling people apart
         del columns.roles["subject"]
+    spare = [*columns.roles.get("group", []), *columns.unused()]
+    attributes = {
+        table.header[at]: [shortened(cell, LONGEST_NAME) for cell in table.column(at)]
+        for at in spare
+    }
     if unused := [shortened(table.header[at]) for at in columns.unused()]:
-        notes.append(f"Columns not used: {some_of(unused)}.")
+        notes.append(f"Attributes: {some_of(unused)}.")
     listing = Listing(
         paths,
         labels,
@@ -66,6 +71,7 @@ def read_list(
         splits,
         subjects,
         confidences,
+        attributes,
         layout=f"a list ({columns.account()})",
         doubt=Doubt.SOME if columns.label_is_guess else Doubt.NONE,
         label_files=[table.file],

@@ -20,7 +20,7 @@ from unconfound.data.layouts import read_layout
 from unconfound.data.limits import LONGEST_NAME
 from unconfound.data.listing import Listing
 from unconfound.data.lists import read_paths
-from unconfound.data.names import composed
+from unconfound.data.names import NO_GROUP, composed
 from unconfound.data.sources import ArrayImages, DatasetImages, FileImages, PilImages, join
 from unconfound.data.tables import LIST_SUFFIXES
 from unconfound.data.walk import find_images
@@ -57,7 +57,9 @@ def read_labelled(
             )
         examples = Examples(inputs, _as_text(y, "labels", len(inputs)))
     if groups is not None:
-        examples = replace(examples, groups=_as_text(groups, "groups", len(examples)))
+        groups = _as_text(groups, "groups", len(examples))
+        attributes = {**examples.attributes, "group": groups}
+        examples = replace(examples, groups=groups, attributes=attributes)
     if subjects is not None:
         examples = replace(examples, subjects=_as_text(subjects, "subjects", len(examples)))
     return examples
@@ -66,7 +68,11 @@ def read_labelled(
 def examples_of(listing: Listing) -> Examples:
     optional = (listing.groups, listing.splits, listing.subjects)
     columns = [None if column is None else np.array(column) for column in optional]
-    return Examples(FileImages(listing.paths), np.array(listing.labels), *columns)
+    examples = Examples(FileImages(listing.paths), np.array(listing.labels), *columns)
+    attributes = {name: np.array(column) for name, column in listing.attributes.items()}
+    if examples.groups is not None and not attributes:
+        attributes["domain"] = np.where(examples.groups == NO_GROUP, "", examples.groups)
+    return replace(examples, attributes=attributes)
 
 
 def read_unlabelled(X: Any) -> Inputs:

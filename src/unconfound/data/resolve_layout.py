@@ -61,6 +61,7 @@ def _with_held_out_rows(listing: Listing, other: Listing) -> Listing:
         groups=listing.groups and listing.groups + [NO_GROUP] * len(added),
         splits=[*(listing.splits or ["train"] * len(listing.paths)), *splits],
         subjects=listing.subjects and listing.subjects + [""] * len(added),
+        attributes={name: own + [""] * len(added) for name, own in listing.attributes.items()},
         layout=f"{listing.layout}, and {other.layout}",
         label_files=other.label_files,
         left_out={

@@ -15,14 +15,14 @@ from unconfound.console import note, warn
 from unconfound.data.checking import find_bad, readable, without_bad
 from unconfound.data.clusters import cluster_numbers, copy_numbers
 from unconfound.data.decoding import Decoding
-from unconfound.data.examples import Examples
+from unconfound.data.examples import Examples, join_examples
 from unconfound.data.hints import NO_HINTS, Hints
 from unconfound.data.images import Images, Inputs, decoded_with
 from unconfound.data.intensity_stats import learn_decoding
 from unconfound.data.labels import check_class_count, check_not_counts
 from unconfound.data.leaks import say_what_stays_together, warn_of_leaks
 from unconfound.data.lists import read_list
-from unconfound.data.names import NO_GROUP, some_of
+from unconfound.data.names import some_of
 from unconfound.data.reading import examples_of, read_labelled, read_unlabelled
 from unconfound.data.sources import join
 from unconfound.data.splits import class_names, encode, held_out_rows, split_part
@@ -243,10 +243,10 @@ def _with_copies(
     named = {"train": training, "val": validation, "test": test}
     parts = {split: part for split, part in named.items() if part}
     splits = np.repeat(list(parts), [len(part) for part in parts.values()])
-    whole = _joined(list(parts.values()))
+    whole = join_examples(list(parts.values()))
     copies = copy_numbers([whole.inputs])
     warn_of_leaks(replace(whole, splits=splits, copies=copies))
-    used = _joined([training] if validation is None else [training, validation])
+    used = join_examples([training] if validation is None else [training, validation])
     return replace(used, copies=copies[: len(used)])
 
 
@@ -258,20 +258,3 @@ def _readable_test(everything: Examples, decoding: Decoding) -> Examples | None:
     images = test.inputs.decoded_with(decoding)
     bad = [file.index for file in find_bad(images)]
     return replace(test, inputs=images).subset(np.delete(np.arange(len(test)), bad))
-
-
-def _joined(parts: list[Examples]) -> Examples:
-    """Groups and subjects are kept if the first part has them."""
-
-    def column(name: str, unknown: str) -> np.ndarray | None:
-        own = [getattr(part, name) for part in parts]
-        pairs = zip(parts, own, strict=True)
-        filled = [np.full(len(part), unknown) if rows is None else rows for part, rows in pairs]
-        return None if own[0] is None else np.concatenate(filled)
-
-    return Examples(
-        join([part.inputs for part in parts]),
-        np.concatenate([part.labels for part in parts]),
-        groups=column("groups", NO_GROUP),
-        subjects=column("subjects", ""),
-    )

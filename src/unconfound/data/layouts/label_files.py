@@ -133,7 +133,10 @@ def _merged(lists: list[Listing], root: Path) -> Listing:
     """Files may repeat each other, as `all.csv` does beside `train.csv`, but must agree."""
     first: dict[Path, tuple[str, Path]] = {}
     rows: dict[Path, dict[str, tuple[str, str, str]]] = {}
+    recorded: dict[str, dict[Path, str]] = {}
     for listing in lists:
+        for name, column in listing.attributes.items():
+            recorded.setdefault(name, {}).update(zip(listing.paths, column, strict=True))
         (file,) = listing.label_files
         for row, (path, label) in enumerate(zip(listing.paths, listing.labels, strict=True)):
             earlier, where = first.setdefault(path, (label, file))
@@ -165,6 +168,7 @@ def _merged(lists: list[Listing], root: Path) -> Listing:
         groups if set(groups) != {NO_GROUP} else None,
         splits if any(split for by_split in rows.values() for split in by_split) else None,
         subjects if any(subjects) else None,
+        attributes={name: [own.get(path, "") for path in paths] for name, own in recorded.items()},
         layout=f"images labelled by {names}, {'each ' * (len(files) > 1)}{lists[0].layout}",
         doubt=lists[0].doubt,
         label_files=files,
