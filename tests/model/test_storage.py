@@ -85,7 +85,7 @@ def test_a_full_disk_is_named_and_leaves_the_earlier_model(models, saved, monkey
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: d.update(format=3), "Upgrade unconfound"),
+        (lambda d: d.update(format=4), "Upgrade unconfound"),
         (lambda d: d.update(temperature=1e-60), "temperature"),
         (lambda d: d["preprocessing"]["decoding"].update(version=9), "decoding"),
         (lambda d: d.pop("classes"), "lacks 'classes'"),
@@ -174,3 +174,18 @@ def test_any_description_gives_a_model_or_our_own_error(saved):
 
     with_one_value_changed()
     with_its_end_replaced()
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_an_earlier_format_is_saved_as_this_one_with_the_same_answers(number, tmp_path):
+    released = Path(__file__).parents[1] / "released"
+    folder = shutil.copytree(released / "format-1/frontdoor", tmp_path / "old")
+    if number == 2:
+        added = {"revision": None, "decoding": load_model(folder).decoding.to_json()}
+        edit(folder, lambda d: d.update(format=2, preprocessing=d["preprocessing"] | added))
+    old = load_model(folder)
+    assert old.statistics is None and not old.seen
+    save_model(old, tmp_path / "new", overwrite=False)
+    assert json.loads((tmp_path / "new/model.json").read_text())["format"] == 3
+    new = load_model(tmp_path / "new")
+    np.testing.assert_array_equal(new.probabilities(PROBE), old.probabilities(PROBE))

@@ -12,15 +12,21 @@ from unconfound.backbones.features import Precision
 from unconfound.backbones.small import ConvEncoder
 from unconfound.backbones.views.objectness import object_masks
 from unconfound.console import progress
+from unconfound.cues.sample import balanced_rows
 from unconfound.data.decoding import Decoding
+from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Inputs, Size, take
+from unconfound.data.splits import encode
 from unconfound.methods.base import Method
 from unconfound.model.frontend import Frontend
 from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Predictor
 from unconfound.model.record import Record
+from unconfound.model.seen import Seen
+from unconfound.stats.gaussian import ClassGaussians
 
 _INPUTS_AT_ONCE = 8192
+_IMAGES_FOR_STATISTICS = 2000
 
 
 @dataclass
@@ -33,6 +39,8 @@ class Model(Predictor):
     baseline: Method | None = None  # ERM on the same data, where explanations compare with it
     gallery: dict[str, Tensor] = field(default_factory=dict)  # some training images, for explain
     reference: dict[str, np.ndarray] = field(default_factory=dict)  # what check compares with
+    statistics: ClassGaussians | None = None  # of the training images' `features`
+    seen: Seen = field(default_factory=Seen)  # the images that it learnt with their labels
 
     @property
     def image_size(self) -> Size:
@@ -50,6 +58,20 @@ class Model(Predictor):
     def familiarity(self) -> Familiarity | None:
         """The rule for unfamiliar images. A model of format 1 has none."""
         return Familiarity.from_arrays(self.reference)
+
+    def features(self, x: Tensor) -> Tensor:
+        """N x d: frozen features or embeddings as they are, and else the encoder's output."""
+        if self.frontend.preprocessing.regime == "features":
+            return x
+        return self.method.encoder(x).float()
+
+    def fit_statistics(self, training: Examples, precision: Precision = "float32") -> None:
+        """Set `statistics` from a class-balanced sample of the training images."""
+        rows = balanced_rows(training.labels, _IMAGES_FOR_STATISTICS, np.random.default_rng(0))
+        sample = training.subset(rows)
+        features = np.concatenate(list(self.apply(self.features, sample.inputs, precision)))
+        labels = encode(sample.labels, self.classes)
+        self.statistics = ClassGaussians.fit(features, labels, len(self.classes))
 
     def familiarity_vectors(self, x: Tensor) -> Tensor:
         """N x d: the places between which `familiarity` measures distances. It can be exported.

@@ -6,6 +6,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import nn
@@ -29,11 +30,13 @@ from unconfound.model.folder import (
 from unconfound.model.frontend import REGIME_OF, Frontend, Preprocessing
 from unconfound.model.model import Model
 from unconfound.model.record import Record
+from unconfound.model.seen import Seen
 from unconfound.settings import as_saved, recognised, resolve
+from unconfound.stats.gaussian import ClassGaussians
 from unconfound.training.devices import own_random_state
 from unconfound.training.state import Weights, part_of, tensors_to_bytes
 
-FORMAT = 2
+FORMAT = 3
 _TEMPERATURES = (1e-6, 1e6)  # far beyond what calibration gives, and well within float32
 _MOST_LAYERS = 64
 _CPU = torch.device("cpu")
@@ -41,7 +44,13 @@ _CPU = torch.device("cpu")
 
 def save_model(model: Model, folder: Path, overwrite: bool, report: str | None = None) -> None:
     parts = {"method": model.method.state_dict(), "gallery": model.gallery}
-    parts["reference"] = {name: torch.tensor(array) for name, array in model.reference.items()}
+    arrays = {
+        "reference": model.reference,
+        "statistics": model.statistics.to_arrays() if model.statistics else {},
+        "seen": model.seen.to_arrays() if model.seen else {},
+    }
+    for part, named in arrays.items():
+        parts[part] = {name: torch.tensor(array) for name, array in named.items()}
     if model.baseline is not None:
         parts["baseline"] = model.baseline.state_dict()
     weights = tensors_to_bytes(parts)
@@ -132,6 +141,10 @@ def _build_model(
     def build(part: str) -> Method:
         return _build_method(description[part], len(classes), frontend, part_of(tensors, part))
 
+    def arrays(part: str) -> dict[str, np.ndarray]:
+        return {name: tensor.numpy() for name, tensor in part_of(tensors, part).items()}
+
+    statistics, seen = arrays("statistics"), arrays("seen")
     return Model(
         classes,
         frontend,
@@ -139,8 +152,10 @@ def _build_model(
         record,
         float(temperature),
         build("baseline") if description["baseline"] else None,
-        part_of(tensors, "gallery"),
-        {name: tensor.numpy() for name, tensor in part_of(tensors, "reference").items()},
+        gallery=part_of(tensors, "gallery"),
+        reference=arrays("reference"),
+        statistics=ClassGaussians.from_arrays(statistics) if statistics else None,
+        seen=Seen.from_arrays(seen) if seen else Seen(),
     )
 
 

@@ -10,6 +10,7 @@ import torch
 from unconfound.audit import Audit, audit_examples
 from unconfound.console import note, warn
 from unconfound.data.examples import Examples
+from unconfound.data.images import decoded_with
 from unconfound.model.model import Model
 from unconfound.model.recipe import PLAIN_ERM, Recipe
 from unconfound.pipeline.asking import make_options
@@ -86,6 +87,10 @@ def fit_on(setup: Setup, checkpoints: Path | None = None, **for_record: Any) -> 
     model = Model(data.classes, setup.frontend, final.method, record)
     if baseline and trained.method.needs.context and data.has_images:
         model.baseline = baseline.method
+    training = data.examples.subset(final_fold.train.numpy())
+    model.fit_statistics(training, setup.supply.precision or "float32")
+    for learnt in filter(None, (training, data.target_labels)):
+        model.seen = model.seen.adding(decoded_with(learnt.inputs, model.decoding))
     data.watch.report()
     if not len(fold.val):
         return Fitted(model, data.examples, None, None, audit)

@@ -1,0 +1,1 @@
+"""Statistics that the rest shares."""
