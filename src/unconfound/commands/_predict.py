@@ -30,7 +30,7 @@ class Detail:
 class Predictions:
     classes: list[str]
     paths: list[str]
-    labels: list[str]
+    labels: list[str | None]  # None where the model leaves the image to a person
     confidences: list[float]
     probabilities: np.ndarray | None  # paths x classes, if they were asked for
     unreadable: list[BadFile]
@@ -55,7 +55,7 @@ class Predictions:
             header += [cell(f"p({name})") for name in self.classes]
         table.writerow(header)
         for row, (path, label) in enumerate(zip(self.paths, self.labels, strict=True)):
-            cells = [cell(path), cell(label), f"{self.confidences[row]:.6f}"]
+            cells = [cell(path), cell(label or ""), f"{self.confidences[row]:.6f}"]
             if self.details is not None:
                 more = self.details[row]
                 cells += [cell(more.second_label), f"{more.margin:.6f}", _FLAGS[more.unfamiliar]]
@@ -88,19 +88,20 @@ def predict(
             "Exported files and models of format 1 have no rule for it. Name the folder of a new "
             "fit, or use 'unconfound check' with --reference."
         )
-    classes = answerer.predictor.classes
+    classes, decision = answerer.predictor.classes, answerer.predictor.decision
     images = images.decoded_with(answerer.predictor.decoding)
     unreadable = find_bad(images)
     images = images.subset(np.delete(np.arange(len(images)), [bad.index for bad in unreadable]))
     labels, confidences, found = [], [], []
     kept = [np.empty((0, len(classes)), dtype=np.float32)]
     for piece, unfamiliar in answerer.answers(images):
-        labels += [classes[number] for number in piece.argmax(1)]
-        confidences += piece.max(1).tolist()
+        chosen, confidence, _ = decision.decide(piece, classes)
+        labels += decision.labels(piece, classes)
+        confidences += confidence.tolist()
         if probabilities:
             kept.append(piece)
         if details:
-            found += _details(classes, piece, unfamiliar)
+            found += _details(classes, piece, chosen, unfamiliar)
     names = [images.name(index) for index in range(len(images))]
     table = np.concatenate(kept) if probabilities else None
     return Predictions(
@@ -108,8 +109,11 @@ def predict(
     )
 
 
-def _details(classes: list[str], piece: np.ndarray, unfamiliar: np.ndarray | None) -> list[Detail]:
-    ranked = np.argsort(-piece, axis=1, kind="stable")[:, :2]
+def _details(
+    classes: list[str], piece: np.ndarray, chosen: np.ndarray, unfamiliar: np.ndarray | None
+) -> list[Detail]:
+    others = np.where(np.arange(len(classes)) == chosen[:, None], -1, piece)
+    ranked = np.stack([chosen, others.argmax(1)], axis=1)
     first, second = np.take_along_axis(piece, ranked, axis=1).T
     names = [classes[number] for number in ranked[:, 1]]
     flags = [None] * len(piece) if unfamiliar is None else unfamiliar.tolist()

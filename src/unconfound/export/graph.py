@@ -120,6 +120,7 @@ def _describe(graph: onnx.ModelProto, model: Model) -> None:
     graph.producer_name, graph.producer_version = PRODUCER, __version__
     metadata = {
         "classes": json.dumps(model.classes),
+        "decision": json.dumps(model.decision.to_json()),
         "method": model.method.name,
         "decoding": json.dumps(model.decoding.to_json()),
     }

@@ -16,6 +16,7 @@ from unconfound.data.decoding import FORMAT_1_DECODING, Decoding
 from unconfound.data.images import Images, Inputs, Size, decoded_with
 from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
+from unconfound.model.decision import Decision
 from unconfound.model.predictor import Predictor
 
 PRODUCER = "unconfound"
@@ -68,6 +69,9 @@ class GraphRunner(Predictor):
             self.classes = [str(label) for label in json.loads(metadata["classes"])]
             if session.get_outputs()[0].shape[1:] != [len(self.classes)]:
                 raise ValueError("its classes do not match its output")
+            self.decision = Decision.from_json(
+                json.loads(metadata.get("decision", "null")), self.classes
+            )
             # A file without this key comes from release 0.1, whose models have format 1.
             saved = json.loads(metadata["decoding"]) if "decoding" in metadata else None
         except (TypeError, ValueError) as error:
@@ -130,9 +134,9 @@ class ExportedModel(GraphRunner):
     def __init__(self, path: str | os.PathLike[str], *, threads: int | None = None) -> None:
         super().__init__(open_file(Path(path).expanduser(), threads), str(path))
 
-    def predict(self, X: Any) -> list[str]:
-        """The label of each image."""
-        return [self.classes[number] for number in self.predict_proba(X).argmax(1)]
+    def predict(self, X: Any) -> list[str | None]:
+        """The label of each image, or None where the model leaves it to a person."""
+        return self.decision.labels(self.predict_proba(X), self.classes)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """N x classes, in the order of `classes`."""

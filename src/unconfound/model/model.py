@@ -18,6 +18,7 @@ from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Inputs, Size, take
 from unconfound.data.splits import encode
 from unconfound.methods.base import Method
+from unconfound.model.decision import Decision
 from unconfound.model.frontend import Frontend
 from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Predictor
@@ -41,6 +42,7 @@ class Model(Predictor):
     reference: dict[str, np.ndarray] = field(default_factory=dict)  # what check compares with
     statistics: ClassGaussians | None = None  # of the training images' `features`
     seen: Seen = field(default_factory=Seen)  # the images that it learnt with their labels
+    decision: Decision = field(default_factory=Decision)
 
     @property
     def image_size(self) -> Size:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unconfound.data.decoding import DEFAULT_DECODING, Decoding
+from unconfound.model.decision import Decision
 
 if TYPE_CHECKING:
     from unconfound.data.images import Inputs, Size
@@ -19,6 +20,7 @@ class Predictor(ABC):
     """
 
     classes: list[str]
+    decision: Decision = Decision()  # from its probabilities to its answers
 
     @abstractmethod
     def probabilities_in_pieces(self, inputs: "Inputs") -> Iterator[np.ndarray]:

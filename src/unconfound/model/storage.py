@@ -19,6 +19,7 @@ from unconfound.backbones.views.viewer import SIZE
 from unconfound.data.decoding import FORMAT_1_DECODING, Decoding
 from unconfound.errors import UnconfoundError
 from unconfound.methods.base import Method, method_class, method_names
+from unconfound.model.decision import Decision
 from unconfound.model.folder import (
     DESCRIPTION,
     REPORT,
@@ -63,6 +64,7 @@ def save_model(model: Model, folder: Path, overwrite: bool, report: str | None =
         "method": _describe_method(model.method),
         "baseline": None if model.baseline is None else _describe_method(model.baseline),
         "temperature": model.temperature,
+        "decision": model.decision.to_json(),
         "weights_sha256": checksum(weights),
         "record": model.record.to_json(),
     }
@@ -156,6 +158,7 @@ def _build_model(
         reference=arrays("reference"),
         statistics=ClassGaussians.from_arrays(statistics) if statistics else None,
         seen=Seen.from_arrays(seen) if seen else Seen(),
+        decision=Decision.from_json(description.get("decision"), classes),
     )
 
 
