@@ -91,6 +91,21 @@ def test_each_digit_has_two_colours_of_its_own(data):
     assert not colours & {c for _, c in pairs(make("colored-mnist-dev", data).training("train"))}
 
 
+def test_the_authors_colours_overwrite_whole_channels(data):
+    def codes(examples):
+        def code(channel):
+            return "d" if np.ptp(channel) else {128: "0", 255: "1"}[channel[0, 0]]
+
+        return ["".join(map(code, image.transpose(2, 0, 1))) for image in pixels(examples)]
+
+    kind = benchmark_class("colored-mnist")
+    task = kind(data, kind.profiles["paper"])
+    training = task.training("train")
+    assert len(training) == 2 * 300 and (training.labels[::2] == training.labels[1::2]).all()
+    assert set(np.array(codes(training))[training.labels == "3"]) == {"1dd", "d10"}
+    assert {code.count("d") for code in codes(task.test("random"))} == {1, 2}
+
+
 def test_each_class_has_two_faint_patterns(data):
     def patterns(marked, clean):
         added = pixels(marked) - pixels(clean)

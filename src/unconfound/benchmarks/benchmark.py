@@ -1,11 +1,12 @@
 """The interface of a benchmark, and the registry of all of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+from torch import Tensor
 
 from unconfound.backbones.extraction import Precision
 from unconfound.console import warn
@@ -127,10 +128,15 @@ def scoring_precision(frontend: Frontend, trained_in: Precision) -> Precision:
     return trained_in if frontend.preprocessing.views else "float32"
 
 
-def right_answers(fitted: Fitted, test: Examples) -> np.ndarray:
+def right_answers(
+    fitted: Fitted, test: Examples, predict: Callable[[Tensor], Tensor] | None = None
+) -> np.ndarray:
+    """For each image, whether the model's answer is right, or `predict`'s in its place."""
     model = fitted.model
     precision = scoring_precision(model.frontend, model.record.settings["precision"])
-    guesses = [logits.argmax(1) for logits in model.apply(model.logits, test.inputs, precision)]
+    guesses = [
+        logits.argmax(1) for logits in model.apply(predict or model.logits, test.inputs, precision)
+    ]
     return np.array(model.classes)[np.concatenate(guesses)] == test.labels
 
 

@@ -78,11 +78,14 @@ _LATER = {
     "elbo_weight": 1e-4,
     "adaptation_weight": 1e-4,
 }
+_UNSTATED = {"at_mean": True, "separate_deviations": True, "one_logit": True}
 _AUTHORS = replace(
     _PAPER,
     summary="the authors' later settings, to which the published figures belong",
     settings={**_NETWORK, "weight_decay": 1e-5},
-    by_method=_BASELINES | dict.fromkeys(GENERATIVE_METHODS, _LATER),
+    by_method=_BASELINES
+    | dict.fromkeys(GENERATIVE_METHODS, _LATER)
+    | {"csg-da": _LATER | _UNSTATED},
 )
 # Chosen on shifted-mnist-dev.
 _SHORT = Profile(

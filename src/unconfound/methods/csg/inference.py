@@ -29,6 +29,10 @@ class Posterior:
         """`count` x N draws of z, and log q(z | x) of each."""
         return self.at(torch.randn(count, *self.mean.shape, device=self.mean.device))
 
+    def centre(self) -> tuple[Tensor, Tensor]:
+        """The mean in place of one draw."""
+        return self.at(torch.zeros_like(self.mean)[None])
+
     def at(self, noise: Tensor) -> tuple[Tensor, Tensor]:
         """The z that standard normal `noise` stands for, and log q(z | x)."""
         log_q = -(0.5 * noise.square() + self.deviation.log() + LOG_SQRT_TWO_PI).sum(-1)
@@ -74,7 +78,7 @@ class InferenceNetwork(nn.Module):
 
     def forward(self, encoded: Tensor) -> Posterior:
         hidden = self.to_hidden(encoded)
-        mean, coupling = self._mean(hidden).float(), None
+        mean, coupling = self.mean(hidden).float(), None
         if self.to_coupling is not None:
             coupling = self.to_coupling(hidden).float().unflatten(1, (-1, self.v_dim))
         if self.to_deviation is None:
@@ -82,7 +86,7 @@ class InferenceNetwork(nn.Module):
         deviation = functional.softplus(self.to_deviation(hidden).float())
         return Posterior(mean, deviation + _SMALLEST_DEVIATION, coupling)
 
-    def _mean(self, hidden: Tensor) -> Tensor:
+    def mean(self, hidden: Tensor) -> Tensor:
         if self.to_mean is not None:
             return self.to_mean(hidden)
         assert self.to_s is not None

@@ -27,6 +27,7 @@ from unconfound.backbones.small import Shape, dense_layers
 from unconfound.errors import UnconfoundError
 from unconfound.methods.base import Method, Needs, Task, register_method
 from unconfound.methods.batch import Batch
+from unconfound.methods.csg.authors import AuthorsChoices, OneLogitFewer, SeparateDeviations
 from unconfound.methods.csg.inference import InferenceNetwork, PosteriorKind
 from unconfound.methods.csg.prior import LOG_SQRT_TWO_PI, GaussianPrior, fisher_divergence
 from unconfound.methods.decoders import DecoderKind, make_decoder
@@ -77,7 +78,7 @@ class _AdaptationSettings:
 
 
 @dataclass(frozen=True)
-class CsgDaSettings(_AdaptationSettings, CsgSettings):
+class CsgDaSettings(AuthorsChoices, _AdaptationSettings, CsgSettings):
     pass
 
 
@@ -129,15 +130,23 @@ class Csg(Method):
         self.elbo_weight = usual_weight if settings.elbo_weight is None else settings.elbo_weight
 
         self.dropout = nn.Dropout(settings.dropout)
-        self.inference = InferenceNetwork(
-            (encoder.width, settings.hidden, self.s_dim),
+        self.choices = choices = (
+            settings if isinstance(settings, AuthorsChoices) else AuthorsChoices()
+        )
+        widths = (encoder.width, settings.hidden, self.s_dim)
+        network = InferenceNetwork(
+            widths,
             self.v_dim,
             task.activation,
             settings.z_deviation,
-            settings.learn_deviation,
+            settings.learn_deviation and not choices.separate_deviations,
             getattr(settings, "posterior", "layers"),
         )
-        self.classifier = nn.Linear(self.s_dim, task.n_classes)
+        self.inference = (
+            SeparateDeviations(network, widths) if choices.separate_deviations else network
+        )
+        linear = OneLogitFewer if choices.one_logit else nn.Linear
+        self.classifier = linear(self.s_dim, task.n_classes)
         self.prior = new_prior(settings)
         # The decoder mirrors the inference network: s is widened, then joined by v.
         self.widen_s = dense_layers([self.s_dim, settings.hidden - self.v_dim], task.activation)
@@ -166,7 +175,9 @@ class Csg(Method):
 
     def draw(self, x: Tensor) -> Draws:
         posterior = self.inference(self.dropout(self.encoder(x)))
-        z, log_q = posterior.sample(self.settings.samples)
+        z, log_q = (
+            posterior.centre() if self.choices.at_mean else posterior.sample(self.settings.samples)
+        )
         s, v = z.flatten(0, 1).split([self.s_dim, self.v_dim], dim=1)
         generated = self.generate(s, v).float().reshape(*log_q.shape, -1)
         observed = self.encoder.to_reconstruct(x).flatten(1).expand_as(generated)
@@ -236,8 +247,11 @@ class CsgDa(Csg):
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         assert batch.target is not None
-        draws = self.draw(torch.cat([batch.x, batch.target.x]))
-        source, target = draws[: len(batch.x)], draws[len(batch.x) :]
+        if self.choices.separate_deviations:  # their batch norm takes each domain apart
+            source, target = self.draw(batch.x), self.draw(batch.target.x)
+        else:
+            draws = self.draw(torch.cat([batch.x, batch.target.x]))
+            source, target = draws[: len(batch.x)], draws[len(batch.x) :]
         log_prior = in_float32(self.target_prior.log_joint, target.z)
         target_elbo = log_prior + target.log_x_given_z - target.log_q
         terms = self.supervised_loss(batch, source)
