@@ -18,7 +18,7 @@ from unconfound.inspection.metrics import Tally, calibration, score
 def evaluation(classes, labels, predicted, confidence=None, groups=None):
     examples = Examples(np.zeros((len(labels), 1)), np.array(classes)[labels], groups)
     confidence = np.full(len(labels), 0.9) if confidence is None else np.array(confidence)
-    return Evaluation(classes, examples, np.array(predicted), confidence)
+    return Evaluation(examples, classes, np.array(predicted), confidence)
 
 
 @given(st.integers(0, 500), st.integers(0, 500))
@@ -81,10 +81,10 @@ def test_text_is_short_aligned_and_inert_with_many_odd_classes():
     odd = ["猫" * 40, "犬", "x" * 300 + "end", "\x1b[31mred\n"]
     classes = [f"class {number}" for number in range(996)] + odd
     text = evaluation(classes, list(range(1000)), [*range(996), 0, 0, 0, 0]).text()
-    table = text.split("\n\n")[1].splitlines()
-    assert len(text.splitlines()) < 25
+    table = text.split("\n\n")[2].splitlines()
+    assert len(text.splitlines()) < 30
     assert len({cell_len(line) for line in table[:-1]}) == 1
-    assert "weakest of 1,000 classes" in table[-1]
+    assert "weakest of 1,000" in table[-1]
     assert "犬" in text and "xend" in text and "\x1b" not in text
 
 

@@ -53,7 +53,9 @@ def pages(fitted, model_folder, listing, tmp_path_factory):
     """One report of each kind."""
     out = tmp_path_factory.mktemp("reports")
     rival = {"against": lambda images: np.eye(4)[[0] * len(images)], "classes": NAMES}
-    commands.evaluate(model_folder, listing, **rival, out=out / "evaluation")
+    commands.evaluate(
+        model_folder, listing, **rival, by="group", include_seen=True, out=out / "evaluation"
+    )
     commands.check(model_folder, listing, reference=listing, out=out / "check")
     commands.audit(listing, out=out / "audit")
 
@@ -63,7 +65,7 @@ def pages(fitted, model_folder, listing, tmp_path_factory):
     groups = rng.choice([f"site {number}" for number in range(50)], len(labels))
     predicted = np.where(rng.random(len(labels)) < 0.7, labels, (labels + 1) % 1000)
     examples = Examples(np.zeros((len(labels), 1)), np.array(classes)[labels], groups)
-    crowded = Evaluation(classes, examples, predicted, rng.random(len(labels)))
+    crowded = Evaluation(examples, classes, predicted, rng.random(len(labels)))
 
     rows = [
         ("erm", [Cell(0.429, 0.031, 3, 0.43)] * 7 + [None]),

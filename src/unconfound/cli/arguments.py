@@ -36,6 +36,9 @@ Preprocess = Annotated[
     tuple[str, ...],
     Parameter(help="For someone else's ONNX file: mean=, std= and resize=; repeatable."),
 ]
+Attributes = Annotated[
+    tuple[str, ...], Parameter(help="Also score each value of this attribute; repeatable.")
+]
 Reliance = Annotated[
     bool,
     Parameter(negative="--no-reliance", help="Measure how often changing each cue flips answers."),

@@ -6,6 +6,7 @@ from pathlib import Path
 from unconfound.cli import output
 from unconfound.cli.arguments import (
     AnyModel,
+    Attributes,
     Classes,
     Device,
     Json,
@@ -27,6 +28,9 @@ def evaluate(
     /,
     *,
     against: str | None = None,
+    by: Attributes = (),
+    positive: str | None = None,
+    include_seen: bool = False,
     out: Path | None = None,
     json: Json = False,
     reliance: Reliance = True,
@@ -38,11 +42,13 @@ def evaluate(
     plugin: Plugins = (),
     reading: Reading = NO_HINTS,
 ) -> None:
-    """Score a model on labelled images, by class and by group.
+    """Score a model on labelled images, by class, group and attribute.
 
     Args:
         data: A folder of class folders or of images with a label file, or a list.
         against: A second model, to compare with on the same images.
+        positive: The class to detect, for sensitivity, specificity and predictive values.
+        include_seen: Also score the images that the model was trained on.
         out: Folder for an HTML report.
     """
     from unconfound import commands
@@ -56,6 +62,9 @@ def evaluate(
         model,
         data,
         against=against,
+        by=by,
+        positive=positive,
+        include_seen=include_seen,
         out=out,
         reliance=reliance,
         classes=classes,

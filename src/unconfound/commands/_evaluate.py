@@ -1,10 +1,11 @@
 """`unconfound evaluate`"""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from unconfound.commands.models import (
@@ -21,16 +22,21 @@ from unconfound.data.hints import Hints
 from unconfound.data.images import Images, decoded_with
 from unconfound.data.reading import read_labelled
 from unconfound.data.splits import evaluation_part
+from unconfound.errors import UnconfoundError
 from unconfound.inspection.comparison import Comparison
 from unconfound.inspection.evaluation import Evaluation
+from unconfound.inspection.evaluation.attributes import attribute_named
 from unconfound.inspection.mistakes import with_heat_maps
 from unconfound.inspection.reliance import cue_reliance, reliance_sample_size
+from unconfound.inspection.terminal import counted
 from unconfound.model import Model
+from unconfound.model.decision import class_number
 from unconfound.model.predictor import Predictor
 from unconfound.report import evaluation_report
 from unconfound.report.destination import Destination
 from unconfound.report.notebook import shown_in_notebooks
 from unconfound.report.pictures import optional
+from unconfound.stats.intervals import Estimate
 
 
 def evaluate(
@@ -38,6 +44,9 @@ def evaluate(
     data: Any,
     *,
     against: AnyModel | None = None,
+    by: str | Iterable[str] = (),
+    positive: str | None = None,
+    include_seen: bool = False,
     out: PathLike | None = None,
     reliance: bool = True,
     classes: Classes | None = None,
@@ -80,12 +89,18 @@ def evaluate(
     examples = replace(examples, inputs=decoded_with(examples.inputs, loaded.decoding))
     for one in filter(None, (loaded, other)):
         refuse_unknown_labels(examples.labels, one)
+    by = [attribute_named(name, examples, "--by") for name in ([by] if isinstance(by, str) else by)]
+    positive = loaded.decision.aims.positive if positive is None else str(positive)
+    if positive is not None:
+        class_number(positive, loaded.classes)
     examples = without_bad(examples, skip_bad)
+    unseen, notes = _unseen(examples, [loaded] if other is None else [loaded, other], include_seen)
+    seen, examples = len(examples) - len(unseen), unseen
 
-    result = _scored(loaded, examples)
+    notes += loaded.decision.sentences()
+    result = replace(_scored(loaded, examples, positive), by=by, seen=seen, notes=notes)
     if other is not None:
-        comparison = Comparison(examples, result.answers, _scored(other, examples).answers)
-        result = replace(result, against=comparison)
+        result = _compared(result, _scored(other, examples, positive))
     if when_scored is not None:
         when_scored(result)
     if reliance and isinstance(examples.inputs, Images):
@@ -102,8 +117,44 @@ def evaluate(
     return shown_in_notebooks(result, partial(evaluation_report, result, left_out))
 
 
-def _scored(model: Predictor, examples: Examples) -> Evaluation:
-    result = Evaluation.of(model.classes, examples, model.probabilities_in_pieces(examples.inputs))
-    if isinstance(model, Model) and model.record.validation:
-        return replace(result, validation_accuracy=model.record.validation.accuracy)
-    return result
+def _unseen(
+    examples: Examples, models: list[Predictor], include_seen: bool
+) -> tuple[Examples, list[str]]:
+    """The examples that no model learnt from with their labels, and what to say of the rest."""
+    whose = "the model" if len(models) == 1 else "one of the models"
+    flags = [one.seen.contains(decoded_with(examples.inputs, one.decoding)) for one in models]
+    is_seen, notes = np.any(flags, axis=0), []
+    if not all(len(one.seen) for one in models):
+        notes.append(
+            f"Any images that {whose} was trained on are scored too, as it holds no record of them."
+        )
+    if not is_seen.any():
+        return examples, notes
+    learnt = f"{counted(int(is_seen.sum()), 'image')} that {whose} was trained on"
+    if include_seen:
+        return examples, [f"The scores include {learnt}, which flatters them.", *notes]
+    if is_seen.all():
+        raise UnconfoundError(
+            f"There is nothing to score: the data has only {learnt}. Give other images, or use "
+            "'unconfound validate' on these. --include-seen scores them all the same."
+        )
+    return examples.subset(np.flatnonzero(~is_seen)), [f"Left out {learnt}.", *notes]
+
+
+def _scored(model: Predictor, examples: Examples, positive: str | None) -> Evaluation:
+    pieces = model.probabilities_in_pieces(decoded_with(examples.inputs, model.decoding))
+    result = Evaluation.of(model.classes, examples, pieces, model.decision)
+    validation = model.record.validation if isinstance(model, Model) else None
+    return replace(
+        result,
+        positive=positive if positive in model.classes else None,
+        validation_accuracy=validation.accuracy if validation else None,
+    )
+
+
+def _compared(result: Evaluation, other: Evaluation) -> Evaluation:
+    labels = np.array(result.classes)[result.labels]
+    comparison = Comparison(result.examples, labels, result.answers, other.answers, result.clusters)
+    accuracy = Estimate(comparison.overall.value, comparison.overall.interval)
+    differences = result.minus(other) | {"accuracy": accuracy}
+    return replace(result, against=comparison, differences=differences)

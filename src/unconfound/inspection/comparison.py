@@ -9,8 +9,9 @@ import numpy as np
 
 from unconfound.data.examples import Examples
 from unconfound.data.splits import class_names
-from unconfound.inspection.metrics import Z_95
+from unconfound.inspection.metrics import rows_by
 from unconfound.inspection.terminal import MOST_ROWS, name_of, paragraphs, table
+from unconfound.stats.intervals import Z_95, design_effect
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,16 @@ class Difference:
     only_other: int
     both: int
     count: int
+    design_effect: float = 1.0
 
     @classmethod
-    def of(cls, right: np.ndarray, other_right: np.ndarray) -> "Difference":
+    def of(
+        cls, right: np.ndarray, other_right: np.ndarray, subjects: np.ndarray | None
+    ) -> "Difference":
         cells = right & ~other_right, ~right & other_right, right & other_right
         only_model, only_other, both = (int(cell.sum()) for cell in cells)
-        return cls(only_model, only_other, both, len(right))
+        effect = design_effect(1.0 * right - other_right, subjects)
+        return cls(only_model, only_other, both, len(right), effect)
 
     @property
     def accuracy(self) -> float:
@@ -43,7 +48,9 @@ class Difference:
     @property
     def interval(self) -> tuple[float, float]:
         """95%, paired: Wald's, after half an image is added to each cell of the 2 x 2 table."""
-        b, c, n = self.only_model + 0.5, self.only_other + 0.5, self.count + 2
+        effect = self.design_effect  # The counts are of independent images.
+        b, c = self.only_model / effect + 0.5, self.only_other / effect + 0.5
+        n = self.count / effect + 2
         centre, reach = (b - c) / n, Z_95 * math.sqrt(b + c - (b - c) ** 2 / n) / n
         return max(-1.0, centre - reach), min(1.0, centre + reach)
 
@@ -67,8 +74,10 @@ class Comparison:
     """The answers are class names, since the two models may number their classes differently."""
 
     examples: Examples
+    labels: np.ndarray
     answers: np.ndarray
     other_answers: np.ndarray
+    subjects: np.ndarray | None = None
 
     @cached_property
     def overall(self) -> Difference:
@@ -76,7 +85,7 @@ class Comparison:
 
     @cached_property
     def per_class(self) -> list[tuple[str, Difference]]:
-        return self._by(self.examples.labels)
+        return self._by(self.labels)
 
     @cached_property
     def per_group(self) -> list[tuple[str, Difference]]:
@@ -84,13 +93,10 @@ class Comparison:
 
     @cached_property
     def per_cell(self) -> list[tuple[tuple[str, str], Difference]]:
-        labels, groups = self.examples.labels, self.examples.groups
-        if groups is None:
+        if self.examples.groups is None:
             return []
-        cells: dict[tuple[str, str], list[int]] = {}
-        for row, cell in enumerate(zip(labels.tolist(), groups.tolist(), strict=True)):
-            cells.setdefault(cell, []).append(row)
-        return [(cell, self._among(np.array(rows))) for cell, rows in sorted(cells.items())]
+        cells = rows_by(zip(self.labels.tolist(), self.examples.groups.tolist(), strict=True))
+        return [(cell, self._among(rows)) for cell, rows in cells.items()]
 
     @cached_property
     def disagreements(self) -> np.ndarray:
@@ -101,8 +107,10 @@ class Comparison:
         return [(name, self._among(keys == name)) for name in class_names(keys)]
 
     def _among(self, rows: np.ndarray | slice) -> Difference:
-        labels = self.examples.labels[rows]
-        return Difference.of(self.answers[rows] == labels, self.other_answers[rows] == labels)
+        right, other = (
+            one[rows] == self.labels[rows] for one in (self.answers, self.other_answers)
+        )
+        return Difference.of(right, other, None if self.subjects is None else self.subjects[rows])
 
     @property
     def verdict(self) -> str:
@@ -119,7 +127,7 @@ class Comparison:
             "disagreements": [
                 {
                     "path": name_of(self.examples.inputs, row),
-                    "label": str(self.examples.labels[row]),
+                    "label": str(self.labels[row]),
                     "answer": str(self.answers[row]),
                     "other_answer": str(self.other_answers[row]),
                 }
@@ -149,12 +157,10 @@ def largest(rows: list[Any], most: int) -> list[Any]:
 
 
 def _table(kind: str, rows: list[tuple[str, Difference]]) -> list[str]:
-    def figures(difference: Difference) -> str:
-        low, high = difference.interval
-        return (
-            f"{difference.accuracy:6.1%}  {difference.other_accuracy:6.1%}"
-            f"  {100 * difference.value:+6.1f}  {100 * low:+6.1f} to {100 * high:+6.1f}"
-        )
+    def figures(difference: Difference) -> list[str]:
+        gap, low, high = (f"{100 * x:+.1f}" for x in (difference.value, *difference.interval))
+        accuracies = difference.accuracy, difference.other_accuracy
+        return [*map("{:.1%}".format, accuracies), gap, f"{low} to {high}"]
 
-    heading = kind, " model   other  points      95% interval"
-    return table(heading, [(name, figures(d)) for name, d in rows]) if rows else []
+    heading = kind, "model", "other", "points", "95% interval"
+    return table(heading, [[name, *figures(difference)] for name, difference in rows])

@@ -1,32 +1,35 @@
 """Accuracy with its uncertainty, by class and by group, and calibration."""
 
-import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from statistics import NormalDist, fmean
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from unconfound.errors import UnconfoundError
+from unconfound.stats.intervals import design_effect, wilson
 
-Z_95 = NormalDist().inv_cdf(0.975)
 _BINS = 10
-
-
-def wilson(p: float, n: float, z: float = Z_95) -> tuple[float, float]:
-    """Wilson's interval for a share, which stays honest for few images and near 0 or 1."""
-    centre = (p + z**2 / (2 * n)) / (1 + z**2 / n)
-    reach = z * math.sqrt(p * (1 - p) / n + (z / (2 * n)) ** 2) / (1 + z**2 / n)
-    return 0.0 if p == 0 else centre - reach, 1.0 if p == 1 else centre + reach
 
 
 @dataclass(frozen=True)
 class Tally:
     correct: int
     count: int
+    design_effect: float = 1.0  # how many of the images are worth one independent image
+
+    @classmethod
+    def of(
+        cls,
+        is_right: np.ndarray,
+        subjects: np.ndarray | None = None,
+        rows: np.ndarray | slice = slice(None),
+    ) -> "Tally":
+        is_right, subjects = is_right[rows], None if subjects is None else subjects[rows]
+        return cls(int(is_right.sum()), len(is_right), design_effect(1.0 * is_right, subjects))
 
     @property
     def accuracy(self) -> float:
@@ -34,7 +37,7 @@ class Tally:
 
     @property
     def interval(self) -> tuple[float, float]:
-        return wilson(self.accuracy, self.count)
+        return wilson(self.accuracy, self.count / self.design_effect)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -73,31 +76,37 @@ class Scores:
         return None if self.worst_cell is None else self.cells[self.worst_cell].accuracy
 
 
-def score(labels: ArrayLike, predicted: ArrayLike, groups: ArrayLike | None = None) -> Scores:
-    """Labels and groups may be names or numbers."""
+def score(
+    labels: ArrayLike,
+    predicted: ArrayLike,
+    groups: ArrayLike | None = None,
+    subjects: ArrayLike | None = None,
+) -> Scores:
+    """All may be names or numbers. The intervals allow for one subject's images being alike."""
     truth, guesses = np.asarray(labels).tolist(), np.asarray(predicted).tolist()
     members = None if groups is None else np.asarray(groups).tolist()
-    if (
-        not truth
-        or len(guesses) != len(truth)
-        or (members is not None and len(members) != len(truth))
-    ):
+    people = None if subjects is None else np.asarray(subjects)
+    if not truth or any(x is not None and len(x) != len(truth) for x in (guesses, members, people)):
         raise UnconfoundError("Scoring needs labels, and one prediction and group for each.")
-    is_right = [label == guess for label, guess in zip(truth, guesses, strict=True)]
+    is_right = np.array([label == guess for label, guess in zip(truth, guesses, strict=True)])
+
+    def tallies(keys: Iterable[Any]) -> dict[Any, Tally]:
+        return {key: Tally.of(is_right, people, rows) for key, rows in rows_by(keys).items()}
+
     return Scores(
-        overall=Tally(sum(is_right), len(is_right)),
-        classes=_tallies(truth, is_right),
-        groups=_tallies(members, is_right) if members else {},
-        cells=_tallies(zip(truth, members, strict=True), is_right) if members else {},
+        overall=Tally.of(is_right, people),
+        classes=tallies(truth),
+        groups=tallies(members) if members else {},
+        cells=tallies(zip(truth, members, strict=True)) if members else {},
     )
 
 
-def _tallies(keys: Iterable[Any], is_right: list[bool]) -> dict[Any, Tally]:
-    counts = Counter(zip(keys, is_right, strict=True))
-    return {
-        key: Tally(counts[key, True], counts[key, True] + counts[key, False])
-        for key in sorted({key for key, _ in counts})
-    }
+def rows_by(keys: Iterable[Any]) -> dict[Any, np.ndarray]:
+    """The rows of each key, in the keys' sorted order."""
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[key].append(row)
+    return {key: np.array(rows[key]) for key in sorted(rows)}
 
 
 @dataclass(frozen=True)
@@ -125,14 +134,12 @@ class Calibration:
         }
 
 
-def calibration(confidence: np.ndarray, is_right: np.ndarray) -> Calibration:
-    numbers = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
-    members = (numbers == number for number in np.unique(numbers))
+def calibration(
+    confidence: np.ndarray, is_right: np.ndarray, subjects: np.ndarray | None = None
+) -> Calibration:
+    bins = rows_by(np.minimum((confidence * _BINS).astype(int), _BINS - 1).tolist()).values()
     return Calibration(
-        [
-            (float(confidence[rows].mean()), Tally(int(is_right[rows].sum()), int(rows.sum())))
-            for rows in members
-        ]
+        [(float(confidence[rows].mean()), Tally.of(is_right, subjects, rows)) for rows in bins]
     )
 
 

@@ -5,29 +5,40 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-from sklearn import metrics
 
-from unconfound.stats.intervals import Estimate, bounded
+from unconfound.stats.intervals import Z_95, Estimate, Interval, bounded, design_effect, variance
 
-TITLES = {
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "roc_auc": "ROC AUC",
-    "average_precision": "Average precision",
-    "f1": "F1",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "positive_predictive_value": "Positive predictive value",
-    "negative_predictive_value": "Negative predictive value",
-    "answered": "Answered",
-    "answered_accuracy": "Accuracy when answered",
+
+@dataclass(frozen=True)
+class Kind:
+    title: str
+    short: str = ""  # its heading, if it has a column in tables
+    form: str = ".1%"
+    is_error: bool = False  # less is better
+
+
+KINDS = {
+    "accuracy": Kind("Accuracy", "accuracy"),
+    "balanced_accuracy": Kind("Balanced accuracy", "balanced"),
+    "roc_auc": Kind("ROC AUC", "AUC", ".3f"),
+    "average_precision": Kind("Average precision", "AP", ".3f"),
+    "f1": Kind("F1", form=".3f"),
+    "sensitivity": Kind("Sensitivity", "sensitivity"),
+    "specificity": Kind("Specificity", "specificity"),
+    "positive_predictive_value": Kind("Positive predictive value"),
+    "negative_predictive_value": Kind("Negative predictive value"),
+    "answered": Kind("Answered", "answered"),
+    "answered_accuracy": Kind("Accuracy when answered"),
 }
-_DECIMAL = ("roc_auc", "average_precision", "f1")
 
 
-def shown(key: str, value: float) -> str:
+def shown(key: str, value: float, sign: str = "") -> str:
     """A score as its field writes it."""
-    return f"{value:.3f}" if key in _DECIMAL else f"{value:.1%}"
+    return format(value, sign + KINDS[key].form)
+
+
+def shown_interval(key: str, interval: Interval, sign: str = "") -> str:
+    return " to ".join(shown(key, end, sign) for end in interval)
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,18 @@ class Score:
     def estimate(self, subjects: np.ndarray | None) -> Estimate:
         own = None if subjects is None else subjects[self.rows]
         return bounded(self.value, self.influence, own, self.most)
+
+
+def difference(score: Score, other: Score, count: int, subjects: np.ndarray | None) -> Estimate:
+    """A score minus another model's on the same `count` images, with a paired interval."""
+    own, others = (np.bincount(one.rows, one.influence, count) for one in (score, other))
+    # Even two models that agree on every image might differ on the next.
+    unseen = design_effect(own - others, subjects) / score.most**2
+    gap, reach = (
+        score.value - other.value,
+        Z_95 * (variance(own - others, subjects) + unseen) ** 0.5,
+    )
+    return Estimate(gap, (gap - reach, gap + reach))
 
 
 def mean(scores: Sequence[Score | None]) -> Score | None:
@@ -95,6 +118,8 @@ def ranking(
     positives, negatives = int(truth.sum()), int((~truth).sum())
     if not positives or not negatives:
         return {"roc_auc": None, "average_precision": None}
+    from sklearn import metrics  # Every page names the scores, and few compute them.
+
     auc = float(metrics.roc_auc_score(truth, scores))
     average = float(metrics.average_precision_score(truth, scores))
 

@@ -15,11 +15,16 @@ def name_of(inputs: Inputs, row: int) -> str:
     return inputs.name(row) if isinstance(inputs, Images) else f"row {row}"
 
 
-def table(heading: tuple[str, str], rows: Sequence[tuple[str, str]]) -> list[str]:
-    """Each row is a name, and figures that are already aligned."""
-    shown = [heading, *((short(name), figures) for name, figures in rows)]
-    width = max(cell_len(name) for name, _ in shown)
-    return [f"{set_cell_size(name, width)}  {figures}" for name, figures in shown]
+def table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    """Each row is a user's name, and then figures. Without rows there are no lines."""
+    shown = [heading, *((short(name), *figures) for name, *figures in rows)]
+    first, *widths = (max(map(cell_len, column)) for column in zip(*shown, strict=True))
+    lines = [[set_cell_size(name, first), *map(str.rjust, rest, widths)] for name, *rest in shown]
+    return ["  ".join(cells) for cells in lines] if rows else []
+
+
+def counted(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
 def paragraphs(*parts: Sequence[str]) -> str:

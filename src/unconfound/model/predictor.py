@@ -8,6 +8,7 @@ import numpy as np
 
 from unconfound.data.decoding import DEFAULT_DECODING, Decoding
 from unconfound.model.decision import Decision
+from unconfound.model.seen import Seen
 
 if TYPE_CHECKING:
     from unconfound.data.images import Inputs, Size
@@ -21,6 +22,7 @@ class Predictor(ABC):
 
     classes: list[str]
     decision: Decision = Decision()  # from its probabilities to its answers
+    seen: Seen = Seen()  # the images that it learnt with their labels, if it can tell
 
     @abstractmethod
     def probabilities_in_pieces(self, inputs: "Inputs") -> Iterator[np.ndarray]:

@@ -30,7 +30,7 @@ def against_charts(comparison: Comparison, missing: list[str]) -> dict[str, Any]
 
 
 def _disagreements(comparison: Comparison) -> list[tuple[str, int, list[dict[str, Any]]]]:
-    images, labels = comparison.examples.inputs, comparison.examples.labels
+    images, labels = comparison.examples.inputs, comparison.labels
     if not isinstance(images, Images):
         return []
 
@@ -53,6 +53,6 @@ def _disagreements(comparison: Comparison) -> list[tuple[str, int, list[dict[str
     kinds = {
         "Only this model is right": rows[right],
         "Only the other is right": rows[other_right],
-        "Both are wrong": rows[~right & ~other_right],
+        "Both are wrong, with different answers": rows[~right & ~other_right],
     }
     return [(kind, len(some), cases(some)) for kind, some in kinds.items() if len(some)]

@@ -12,6 +12,7 @@ from unconfound.inspection.metrics import Tally
 
 _MOST_POINTS = 200
 _MOST_CURVES = 9
+_MOST_RANKINGS = 6
 _MOST_CONFUSED_CLASSES = 12
 
 Point = tuple[float, float]
@@ -99,6 +100,32 @@ def confusion_matrix(classes: list[str], counts: Mapping[tuple[int, int], int]) 
 
     rows = [(classes[label], row(label)) for label in shown if totals[label]]
     return Matrix([classes[label] for label in shown], rows, is_part)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One class's or label's curves, as points from 0 to 1."""
+
+    name: str
+    auc: float
+    roc: list[Point]
+    precision_recall: list[Point]
+
+
+def rankings(columns: Sequence[tuple[str, np.ndarray, np.ndarray, float]]) -> list[Ranking]:
+    """For those with the lowest AUC, as many as one chart can tell apart."""
+    from sklearn.metrics import precision_recall_curve, roc_curve
+
+    def thinned(x: np.ndarray, y: np.ndarray) -> list[Point]:
+        kept = np.unique(np.linspace(0, len(x) - 1, 3 * _MOST_POINTS).round().astype(int))
+        return list(zip(x[kept].tolist(), y[kept].tolist(), strict=True))
+
+    curves = []
+    for name, truth, scores, auc in sorted(columns, key=lambda column: column[3])[:_MOST_RANKINGS]:
+        precision, recall, _ = precision_recall_curve(truth, scores)
+        steps = thinned(recall.repeat(2)[1:-1], precision.repeat(2)[:-2])
+        curves.append(Ranking(name, auc, thinned(*roc_curve(truth, scores)[:2]), steps))
+    return curves
 
 
 def accuracy_histogram(tallies: Sequence[Tally]) -> list[int]:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from unconfound.data.images import Images
-from unconfound.inspection.evaluation import MISTAKES_SHOWN, Evaluation, weakest
+from unconfound.inspection.evaluation import MISTAKES_SHOWN, Evaluation
+from unconfound.inspection.evaluation.classes import weakest
 from unconfound.inspection.metrics import Tally, leaned_on
 from unconfound.report.against import against_charts
-from unconfound.report.charts import PERCENT_AXIS, accuracy_histogram, confusion_matrix
+from unconfound.report.charts import PERCENT_AXIS, accuracy_histogram, confusion_matrix, rankings
 from unconfound.report.drawing import overlay
 from unconfound.report.page import render
 from unconfound.report.pictures import Picture, optional, pictures, short_path, thumbnail
@@ -59,12 +60,13 @@ def evaluation_charts(evaluation: Evaluation, missing: list[str]) -> dict[str, A
     cells: Rows = [((name, group), tally) for name, group, tally in evaluation.per_cell]
     return {
         "evaluation": evaluation,
-        "unit": "image" if isinstance(evaluation.examples.inputs, Images) else "example",
+        "unit": evaluation.unit,
         "classes": _breakdown(classes, _MOST_ROWS_OPEN),
         "groups": _breakdown(groups, _MOST_ROWS_OPEN),
         "cells": _breakdown(cells, _MOST_CELLS_OPEN),
         "histogram": accuracy_histogram([tally for _, tally in classes]),
         "matrix": confusion_matrix(evaluation.classes, evaluation.confusions),
+        "rankings": rankings(evaluation.ranked_columns()),
         "percent_axis": PERCENT_AXIS,
         "mistakes": _mistakes(evaluation, missing),
     }

@@ -8,6 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unconfound._version import __version__
 from unconfound.console import printable
+from unconfound.inspection.evaluation.base import column_keys, weakest_rows
+from unconfound.inspection.scores import KINDS, shown, shown_interval
+from unconfound.inspection.terminal import counted
 
 _LONGEST_NAME = 80
 _CUE_WORDS = {"file": "file properties", "background": "the background", "style": "the style"}
@@ -42,10 +45,6 @@ def cue_words(names: Sequence[str]) -> str:
     return listed([_CUE_WORDS.get(name, name) for name in names])
 
 
-def counted(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
-
-
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -58,4 +57,6 @@ def _environment() -> Environment:
     filters = (clip, counted, cue_words, listed, percent, rough_percent)
     environment.filters |= {function.__name__: function for function in filters}
     environment.filters["thousands"] = "{:,}".format
+    environment.globals |= {"kinds": KINDS, "shown": shown, "shown_interval": shown_interval}
+    environment.globals |= {"column_keys": column_keys, "weakest_rows": weakest_rows}
     return environment

@@ -14,7 +14,7 @@ import numpy as np
 Z_95 = NormalDist().inv_cdf(0.975)
 # A few mistakes cannot show that a subject's images err independently. So this much of one more
 # subject is imagined, whose images all agree.
-_IMAGINED_SUBJECT = 0.05
+_IMAGINED_SUBJECT = 0.03
 
 Interval = tuple[float, float]
 

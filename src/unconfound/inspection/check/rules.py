@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.cluster import KMeans
 
-from unconfound.inspection.metrics import wilson
+from unconfound.stats.intervals import wilson
 
 
 @dataclass(frozen=True)
