@@ -100,7 +100,7 @@ def test_all_bad_files_are_named_before_training_and_can_be_skipped(cli, tmp_pat
     assert status == 2 and all(word in err for word in ("first.png", "second.jpg", "--skip-bad"))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
     assert cli(*command, "--skip-bad")[0] == 0
-    counts = load_model(tmp_path / "model").record["data"]
+    counts = load_model(tmp_path / "model").record.to_json()["data"]
     assert (counts["training"], counts["validation"]) == (12, 6)
 
 
@@ -108,7 +108,7 @@ def test_the_test_split_is_never_trained_or_validated_on(cli, tmp_path):
     for split, count in (("train", 12), ("val", 6), ("test", 9)):
         write(tmp_path / "data" / split, count)
     cli("fit", tmp_path / "data", "--out", tmp_path / "model", "--method", "erm", *QUICK)
-    counts = load_model(tmp_path / "model").record["data"]
+    counts = load_model(tmp_path / "model").record.to_json()["data"]
     assert (counts["training"], counts["validation"]) == (12, 6)
 
 

@@ -16,7 +16,9 @@ from unconfound.export import int8_export
 from unconfound.export.int8_export import export_int8
 from unconfound.methods import method_class, method_names
 from unconfound.model.storage import save_model
-from unconfound.pipeline.fit import fit_model, make_options, read_data
+from unconfound.pipeline.configure import make_config
+from unconfound.pipeline.fit import fit_model
+from unconfound.pipeline.inputs import read_data
 
 CLASSES = ["=cat", "dog", "猫"]
 LABELS = np.array(CLASSES * 8)
@@ -31,7 +33,7 @@ def noise(side):
 
 def save(folder, X, method="erm", settings=None, **choices):
     settings = {"baseline": False, "calibrate": False} | (settings or {})
-    options = make_options(method=method, epochs=2, settings=settings, **choices)
+    options = make_config(method=method, epochs=2, settings=settings, **choices)
     needs = method_class(method).needs
     groups = np.arange(len(X)) % 2 if needs.groups or needs.balanced_groups else None
     data = read_data(X, LABELS, options, groups=groups, target=X[:8] if needs.target else None)

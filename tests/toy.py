@@ -3,7 +3,9 @@
 import numpy as np
 from PIL import Image
 
-from unconfound.pipeline.fit import fit_model, make_options, read_data
+from unconfound.pipeline.configure import make_config
+from unconfound.pipeline.fit import fit_model
+from unconfound.pipeline.inputs import read_data
 
 TINY = {"widths": "4,8", "batch_size": 16, "checks": 2, "baseline": False}
 
@@ -51,7 +53,7 @@ def write_folder(root, images, labels):
 
 
 def fit(X, y=None, *, groups=None, target=None, val=None, checkpoints=None, settings=(), **options):
-    options = make_options(
+    options = make_config(
         **{"method": "erm", "epochs": 2} | options, settings=TINY | dict(settings)
     )
     data = read_data(X, y, options, groups=groups, target=target, val=val)

@@ -1,9 +1,8 @@
 """The scikit-learn estimator that users hold."""
 
+import inspect
 import json
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,19 +14,21 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 from torch import nn
 
-from unconfound.commands import saving
+from unconfound.commands._fit import run_fit, save
 from unconfound.console import verbosity
 from unconfound.data.checking import readable, without_bad
 from unconfound.data.examples import Examples
 from unconfound.data.hints import Hints
 from unconfound.data.images import Images, Inputs, decoded_with
-from unconfound.data.names import composed
 from unconfound.data.reading import read_labelled, read_unlabelled
 from unconfound.data.splits import encode, evaluation_part
 from unconfound.errors import UnconfoundError
 from unconfound.model import Model
 from unconfound.model.storage import load_model
-from unconfound.pipeline.fit import Fitted, fit_model, make_options, read_data
+from unconfound.pipeline.config import Config
+from unconfound.pipeline.configure import make_config
+from unconfound.report.fit import Evidence
+from unconfound.settings import keywords_of
 from unconfound.training.devices import choose_device
 
 
@@ -37,23 +38,13 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     `X` is a folder of class folders or a CSV list (with no `y`), a list of paths or PIL images,
     an image array, a torch `Dataset`, or an (n, d) array of embeddings.
 
-    Parameters
-    ----------
-    method : `auto`, or a name from `unconfound methods`.
-    backbone : `auto`, `mlp`, `cnn`, a timm or Hugging Face name or folder, or an `nn.Module`.
-    finetune : Train the pretrained backbone too, instead of freezing it.
-    ignore : Cues to train the model out of, such as `"colour,position"`.
-    keep : Cues that are real signal, which `auto` must leave alone.
-    epochs : Passes over the data. By default, as many as its size calls for.
-    seed : The same seed and data give the same model.
-    settings : What `--set` takes, such as `{"lr": 1e-3}`.
-    device : `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
-    skip_bad : Train without unreadable images, instead of refusing them.
+    The parameters are the flags of `unconfound fit`, with `_` for `-`. They differ only in these:
+
+    backbone : It may also be an `nn.Module`.
+    settings : What `--set` takes, as a dict such as `{"lr": 1e-3}`.
+    concepts : One or several texts, as `--concept` takes them.
+    describe : What class names mean, as a dict such as `{"a1": "a red apple"}`.
     verbose : Show progress on standard error.
-    concepts : Suspects in your own words, such as `"a ruler"`, to measure and adjust for.
-    describe : What class names mean, such as `{"a1": "a red apple"}`.
-    layout, levels, image_folder, encoding : How to read a folder or a list, as `fit`'s flags do.
-    path_column, label_column, group_column, split_column, subject_column : A list's columns.
 
     Attributes
     ----------
@@ -61,54 +52,13 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     record_ : How the model was trained and chosen, as in model.json.
     """
 
-    def __init__(
-        self,
-        method: str = "auto",
-        *,
-        backbone: str | Path | nn.Module = "auto",
-        finetune: bool = False,
-        ignore: str | Iterable[str] = (),
-        keep: str | Iterable[str] = (),
-        epochs: int | None = None,
-        seed: int = 0,
-        settings: Mapping[str, Any] | None = None,
-        device: str = "auto",
-        skip_bad: bool = False,
-        verbose: bool = False,
-        concepts: str | Iterable[str] = (),
-        describe: Mapping[Any, str] | None = None,
-        layout: str | None = None,
-        levels: str | None = None,
-        image_folder: str | None = None,
-        path_column: str | None = None,
-        label_column: str | None = None,
-        group_column: str | None = None,
-        split_column: str | None = None,
-        subject_column: str | None = None,
-        encoding: str | None = None,
-    ) -> None:
-        self.method = method
-        self.backbone = backbone
-        self.finetune = finetune
-        self.ignore = ignore
-        self.keep = keep
-        self.epochs = epochs
-        self.seed = seed
-        self.settings = settings
-        self.device = device
-        self.skip_bad = skip_bad
-        self.verbose = verbose
-        self.concepts = concepts
-        self.describe = describe
-        self.layout = layout
-        self.levels = levels
-        self.image_folder = image_folder
-        self.path_column = path_column
-        self.label_column = label_column
-        self.group_column = group_column
-        self.split_column = split_column
-        self.subject_column = subject_column
-        self.encoding = encoding
+    verbose: bool
+
+    @keywords_of(Config, Hints)
+    def __init__(self, method: str = "auto", *, verbose: bool = False, **options: Any) -> None:
+        given = inspect.signature(Classifier).bind(method, verbose=verbose, **options)
+        given.apply_defaults()
+        vars(self).update(given.arguments)
 
     def fit(
         self,
@@ -120,33 +70,22 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         val: Any = None,
         subjects: Any = None,
         target_labels: Any = None,
+        out: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+        resume: bool = False,
     ) -> Self:
         """`target` is unlabelled. `val` carries its own labels, or is a pair (X, y).
 
         `subjects` names each row's patient or the like, who stays on one side of every split.
         `target_labels` is a few labelled target images: a list as `check` writes it, or as `val`.
+        With `out`, the fit keeps checkpoints for `resume`, and saves the model there.
         """
-        parameters = self.get_params(deep=False)
-        del parameters["skip_bad"], parameters["verbose"]
-        hints = Hints(**{field.name: parameters.pop(field.name) for field in fields(Hints)})
-        options = make_options(**parameters)
-        labels = None if y is None else _label_array(y)
+        config, labels = self._config(), None if y is None else _label_array(y)
+        others = {"groups": groups, "subjects": subjects, "val": val}
+        others |= {"target": target, "target_labels": target_labels}
         with verbosity(self.verbose):
-            data = read_data(
-                X,
-                labels,
-                options,
-                self.skip_bad,
-                groups=groups,
-                subjects=subjects,
-                hints=hints,
-                val=val,
-                target=target,
-                target_labels=target_labels,
-            )
-            fitted = fit_model(data, options, label_values=_label_values(labels, data.classes))
-        self._adopt(fitted.model, fitted)
-        if not data.has_images and hasattr(X, "columns"):
+            self._adopt(*run_fit(config, X, labels, others, out, overwrite, resume))
+        if hasattr(self, "n_features_in_") and hasattr(X, "columns"):
             validate_data(self, X, skip_check_array=True)
         return self
 
@@ -173,9 +112,9 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         if y is not None:
             return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
         check_is_fitted(self)
-        hints = Hints(**{field.name: getattr(self, field.name) for field in fields(Hints)})
-        given = read_labelled(X, hints=hints.where_they_fit())
-        examples = without_bad(evaluation_part(given), self.skip_bad)
+        config = self._config()
+        given = read_labelled(X, hints=config.reading.where_they_fit())
+        examples = without_bad(evaluation_part(given), config.skip_bad)
         truth = encode(examples.labels, self._model.classes)
         predicted = self._columns[self.predict_proba(examples).argmax(1)]
         return float(accuracy_score(truth, predicted, sample_weight=sample_weight))
@@ -184,9 +123,7 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """Write the model folder that the command line reads."""
         check_is_fitted(self)
         with verbosity(self.verbose):
-            saving.save(self._model, self._fitted, Path(path).expanduser(), overwrite)
-        if self._fitted is not None:
-            self.record_ |= self._model.record.to_json()  # Saving adds the gallery and warnings.
+            save(self._model, self._evidence, Path(path).expanduser(), overwrite)
 
     @classmethod
     def load(
@@ -198,26 +135,23 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     ) -> Self:
         """`backbone` is your own module if the model used one, or where its backbone now lies."""
         model = load_model(Path(path).expanduser(), choose_device(device), backbone)
-        request = model.record.request
-        spec = model.frontend.preprocessing
-        classifier = cls(
-            request.method,
-            backbone=backbone or (request.backbone if spec.views else spec.backbone) or "auto",
-            finetune=spec.kind == "finetune",
-            ignore=tuple(request.ignore),
-            keep=tuple(request.keep),
-            seed=request.seed,
-            settings=request.settings or None,
-            concepts=tuple(request.concepts),
-            describe=request.describe or None,
-            device=device,
-        )
+        request, spec = model.record.request, model.frontend.preprocessing
+        options = {name: value for name, value in vars(request).items() if value}
+        options |= {name: tuple(value) for name, value in options.items() if type(value) is list}
+        backbone = backbone or (request.backbone if spec.views else spec.backbone) or "auto"
+        options |= {"backbone": backbone, "finetune": spec.kind == "finetune"}
+        classifier = cls(**options, device=device)
         classifier._adopt(model, None)
         classifier.record_ = json.loads(json.dumps(classifier.record_))  # as the file has it
         return classifier
 
-    def _adopt(self, model: Model, fitted: Fitted | None) -> None:
-        self._model, self._fitted = model, fitted
+    def _config(self) -> Config:
+        options = self.get_params(deep=False)
+        del options["verbose"]
+        return make_config(**options)
+
+    def _adopt(self, model: Model, evidence: Evidence | None) -> None:
+        self._model, self._evidence = model, evidence
         self.record_ = model.record.to_json()
         labels = np.array(model.record.label_values or model.classes)
         # scikit-learn's metrics take the columns to be in sorted order.
@@ -238,25 +172,16 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves the training data behind."""
         state = dict(super().__getstate__())
-        return state | {"_fitted": None} if "_fitted" in state else state
+        return state | {"_evidence": None} if "_evidence" in state else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle from an earlier release lacks the newer parameters."""
-        super().__setstate__(Classifier().get_params() | state)
+        super().__setstate__(Classifier().get_params() | {"_evidence": None} | state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
-
-
-def _label_values(labels: np.ndarray | None, classes: list[str]) -> list[int | float] | None:
-    """Each class's label as it was given, if all are numbers."""
-    if labels is None:
-        return None
-    original = {composed(str(label)): label for label in np.unique(labels).tolist()}
-    values = [original[name] for name in classes]
-    return values if all(isinstance(value, int | float) for value in values) else None
 
 
 def _label_array(y: Any) -> np.ndarray:

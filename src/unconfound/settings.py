@@ -1,12 +1,11 @@
 """Declaring a setting once: its type, defaults, help and limits sit in one dataclass field."""
 
 import dataclasses
-import math
-import numbers
-import types
+import inspect
 import typing
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
 
 from unconfound.errors import UnconfoundError, unknown_name
 
@@ -15,10 +14,7 @@ Regime = Literal["features", "pixels", "finetune"]
 REGIMES: tuple[Regime, ...] = typing.get_args(Regime)
 
 S = TypeVar("S")
-
-_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
-_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
-_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def setting(
@@ -29,22 +25,19 @@ def setting(
     above: float | None = None,
     at_most: float | None = None,
     below: float | None = None,
-    formerly: str | None = None,
     **default_by_regime: Any,
 ) -> Any:
-    """A dataclass field. `pixels=` and `finetune=` give those regimes their own default.
-
-    `formerly` is the name that it was released under.
-    """
+    """A dataclass field. `pixels=` and `finetune=` give those regimes their own default."""
     if strays := set(default_by_regime) - set(REGIMES):
         raise TypeError(f"setting() got unknown arguments: {sorted(strays)}")
-    limits = {"at least": at_least, "above": above, "at most": at_most, "below": below}
+    limits = {"ge": at_least, "gt": above, "le": at_most, "lt": below}
     metadata = {
         "help": help,
-        "limits": {word: limit for word, limit in limits.items() if limit is not None},
+        "limits": tuple((kind, limit) for kind, limit in limits.items() if limit is not None),
         "defaults": default_by_regime,
-        "formerly": formerly,
     }
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=default.copy, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -52,36 +45,12 @@ def names_in(*groups: type) -> set[str]:
     return {field.name for group in groups for field in dataclasses.fields(group)}
 
 
-def _former_names(group: type) -> dict[str, str]:
-    fields = dataclasses.fields(group)
-    return {field.name: old for field in fields if (old := field.metadata.get("formerly"))}
-
-
-def renamed(given: Mapping[str, Any], groups: Sequence[type]) -> dict[str, Any]:
-    """`given` under today's names. A former name counts only if no setting here bears it now."""
-    known, values = names_in(*groups), dict(given)
-    for group in groups:
-        for name, former in _former_names(group).items():
-            if former in values and former not in known:
-                if name in values:
-                    raise UnconfoundError(f"'{former}' is an earlier name of '{name}'. Give one.")
-                values[name] = values.pop(former)
-    return values
-
-
-def recognised(given: Mapping[str, Any], groups: Sequence[type]) -> dict[str, Any]:
-    """`given` under today's names, each of which must belong to one of `groups`."""
-    known, values = names_in(*groups), renamed(given, groups)
-    for name in values:
+def check_names(given: Mapping[str, Any], groups: Sequence[type]) -> None:
+    """Refuse a name that belongs to none of the settings classes."""
+    known = names_in(*groups)
+    for name in given:
         if name not in known:
             raise unknown_name("setting", name, known)
-    return values
-
-
-def as_saved(settings: Any) -> dict[str, Any]:
-    """The values by their released names, which are part of the model format."""
-    former = _former_names(type(settings))
-    return {former.get(name, name): value for name, value in dataclasses.asdict(settings).items()}
 
 
 def resolve(group: type[S], regime: Regime, given: Mapping[str, Any]) -> S:
@@ -90,17 +59,16 @@ def resolve(group: type[S], regime: Regime, given: Mapping[str, Any]) -> S:
     values = {}
     for field in dataclasses.fields(group):  # type: ignore[arg-type]
         if field.name in given:
-            values[field.name] = _convert(field.name, hints[field.name], given[field.name])
-            _check_limits(field, values[field.name])
-        else:
+            values[field.name] = _validated(field, hints[field.name], given[field.name])
+        elif regime in field.metadata.get("defaults", {}):
             values[field.name] = _default(field, regime)
     return group(**values)
 
 
 def describe(group: type, changed: Mapping[str, Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Each setting's help and its default in each regime. `changed` overrides those defaults."""
-    entries = {
-        field.name: {
+    return [
+        {
             "name": field.name,
             "help": field.metadata.get("help", ""),
             "defaults": {
@@ -109,63 +77,70 @@ def describe(group: type, changed: Mapping[str, Mapping[str, Any]]) -> list[dict
             },
         }
         for field in dataclasses.fields(group)
-    }
-    return [*entries.values()] + [
-        entries[name] | {"name": former, "help": f"Earlier name of {name}. Not under auto."}
-        for name, former in _former_names(group).items()
     ]
 
 
-def _default(field: dataclasses.Field, regime: Regime) -> Any:
-    return field.metadata.get("defaults", {}).get(regime, field.default)
+def keywords_of(*groups: type) -> Callable[[F], F]:
+    """Show a function's `**options` as the fields of these dataclasses.
+
+    `help`, notebooks and scikit-learn then see each option, though it is declared only once.
+    """
+
+    def decorate(function: F) -> F:
+        signature = inspect.signature(function)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        added = [
+            inspect.Parameter(f.name, inspect.Parameter.KEYWORD_ONLY, default=_default(f))
+            for group in groups
+            for f in dataclasses.fields(group)
+            if f.name not in signature.parameters and not dataclasses.is_dataclass(f.default)
+        ]
+        function.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
+        return function
+
+    return decorate
 
 
-def _convert(name: str, hint: Any, value: Any) -> Any:
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (types.UnionType, typing.Union):
-        words_for_unset = {"none", "auto"} - set(typing.get_args(arguments[0]))
-        is_unset = value is None or str(value).strip().lower() in words_for_unset
-        return None if is_unset else _convert(name, arguments[0], value)
-    if origin is Literal:
-        if (choice := str(value).strip().lower()) in arguments:
-            return choice
-        raise _bad_value(name, value, f"one of {', '.join(arguments)}")
-    if origin is tuple:
-        if isinstance(value, str):
-            value = [part for part in value.strip("()[] ").split(",") if part.strip()]
-        parts = value if isinstance(value, list | tuple) else [value]
-        return tuple(_convert(name, arguments[0], part) for part in parts)
+def _default(field: dataclasses.Field, regime: Regime | None = None) -> Any:
+    default = None if field.default is dataclasses.MISSING else field.default
+    return field.metadata.get("defaults", {}).get(regime, default)
+
+
+def _validated(field: dataclasses.Field, hint: Any, given: Any) -> Any:
+    from pydantic import ValidationError  # Late, as the command line's help needs none of it.
+
     try:
-        return _scalar(hint, value)
-    except (KeyError, TypeError, ValueError, OverflowError):
-        raise _bad_value(name, value, _KINDS.get(hint, str(hint))) from None
+        value = _validator(hint)(_from_text(hint, given))
+        if value is not None and (limits := field.metadata.get("limits")):
+            for number in value if isinstance(value, tuple) else [value]:
+                _validator(float, limits)(number)
+    except ValidationError as error:
+        wanted = error.errors()[0]["msg"].removeprefix("Input ").partition(", unable")[0]
+        raise UnconfoundError(f"The setting '{field.name}' {wanted}, not {given!r}.") from None
+    return value
 
 
-def _scalar(kind: type, value: Any) -> Any:
-    if kind is bool:
-        return _TRUTH[str(value).strip().lower()]
-    if kind is int and isinstance(value, numbers.Integral):
-        return int(value)
-    if kind in (int, float):
-        number = float(value)
-        if not math.isfinite(number) or (kind is int and not number.is_integer()):
-            raise ValueError(value)
-        return kind(number)
-    return kind(value)
+@cache
+def _validator(hint: Any, limits: tuple[tuple[str, Any], ...] = ()) -> Callable[[Any], Any]:
+    from pydantic import ConfigDict, Field, TypeAdapter
+
+    config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+    adapter = TypeAdapter(tuple[Annotated[hint, Field(**dict(limits))]], config=config)  # type: ignore[valid-type]
+    return lambda value: adapter.validate_python([value])[0]
 
 
-def _check_limits(field: dataclasses.Field, value: Any) -> None:
-    for number in value if isinstance(value, tuple) else [] if value is None else [value]:
-        for word, limit in field.metadata.get("limits", {}).items():
-            holds = {
-                "at least": number >= limit,
-                "above": number > limit,
-                "at most": number <= limit,
-                "below": number < limit,
-            }
-            if not holds[word]:
-                raise _bad_value(field.name, value, f"{word} {limit}")
-
-
-def _bad_value(name: str, value: Any, wanted: str) -> UnconfoundError:
-    return UnconfoundError(f"The setting '{name}' must be {wanted}, not {value!r}.")
+def _from_text(hint: Any, value: Any) -> Any:
+    """`--set`'s spellings: auto or none for unset, commas between items, choices in any case."""
+    word = str(value).strip().lower() if isinstance(value, str | None) else value
+    arguments = typing.get_args(hint)
+    if type(None) in arguments:
+        choices = typing.get_args(arguments[0]) if arguments[0] is not str else ("auto", "none")
+        is_unset = word in ("auto", "none") and (value is None or word not in choices)
+        return None if is_unset else _from_text(arguments[0], value)
+    if typing.get_origin(hint) is tuple:
+        if isinstance(value, str):
+            return [part.strip() for part in value.strip("()[] ").split(",") if part.strip()]
+        return value if isinstance(value, list | tuple) else [value]
+    if hint is str:
+        return str(value)  # It may be a path.
+    return word if typing.get_origin(hint) is Literal else value

@@ -9,7 +9,7 @@ from unconfound.data.sources import ArrayImages
 from unconfound.model.recipe import Recipe
 from unconfound.pipeline.auto import scoring
 from unconfound.pipeline.auto.necessity import merged_classes
-from unconfound.pipeline.steps import Answers, Proposal, Shift
+from unconfound.pipeline.steps import HeldOut, Proposal, Shift
 from unconfound.pipeline.steps.calibrate import fit_temperature
 
 TINTS = np.array([[1, 0.3, 0.3], [0.3, 1, 0.3], [0.3, 0.3, 1], [0.7, 0.7, 0.2]])
@@ -34,14 +34,14 @@ def test_a_planted_colour_is_found_and_removed_unless_it_is_kept():
     unseen, truth = toy.bars(120, seed=1)
     misleading = tinted(unseen, (truth + 1) % 3)
     fitted = auto(tinted(images, labels), labels)
-    assert "colour" in fitted.model.record["recipe"]["ignore"]
+    assert "colour" in fitted.model.record.to_json()["recipe"]["ignore"]
     assert accuracy(fitted, misleading, truth) > 0.9
-    candidates = fitted.model.record["auto"]["candidates"]
+    candidates = fitted.model.record.to_json()["auto"]["candidates"]
     assert candidates[0]["name"] == "erm" and candidates[0]["unconfounded"] < 0.9
     assert sum(candidate["chosen"] for candidate in candidates) == 1
 
     kept = auto(tinted(images, labels), labels, keep="colour", epochs=2)
-    assert "colour" not in kept.model.record["recipe"]["ignore"]
+    assert "colour" not in kept.model.record.to_json()["recipe"]["ignore"]
 
 
 @pytest.mark.parametrize("shape_matters", [False, True])
@@ -52,10 +52,10 @@ def test_colour_that_the_task_needs_is_kept(shape_matters):
         return tinted(images, tints), tints + 2 * shapes * shape_matters
 
     fitted = auto(*task(0))
-    assert "colour" not in fitted.model.record["recipe"]["ignore"]
+    assert "colour" not in fitted.model.record.to_json()["recipe"]["ignore"]
     assert accuracy(fitted, *task(1)) > 0.95
     if not shape_matters:
-        assert fitted.model.record["auto"]["kept"] == ["colour"]
+        assert fitted.model.record.to_json()["auto"]["kept"] == ["colour"]
 
 
 def test_adjustment_keeps_the_network_off_a_tint_that_has_counter_examples():
@@ -112,14 +112,14 @@ def test_a_cue_that_was_left_in_is_a_warning_with_its_flag():
 
 def test_too_little_data_is_said_and_still_gives_a_model():
     fitted = auto(*toy.bars(6), epochs=1)
-    assert "cannot be compared" in fitted.model.record["auto"]["reasons"][0]
+    assert "cannot be compared" in fitted.model.record.to_json()["auto"]["reasons"][0]
 
 
 def test_a_validation_set_of_one_class_does_not_get_real_signal_removed():
     images, tints = toy.bars(90, classes=1)[0], np.arange(90) % 3
     images = tinted(images, tints)
     fitted = auto(images, tints, val=(images[::3], tints[::3]), epochs=4)
-    assert fitted.model.record["recipe"]["ignore"] == ()
+    assert fitted.model.record.to_json()["recipe"]["ignore"] == ()
 
 
 def test_weights_make_cue_and_label_independent():
@@ -131,7 +131,7 @@ def test_weights_make_cue_and_label_independent():
 
 def answers(guesses, label):
     noise = 0.1 * torch.randn(len(label), 4, generator=torch.Generator().manual_seed(0))
-    return Answers(torch.arange(len(label)), guesses + noise, label)
+    return HeldOut(torch.arange(len(label)), guesses + noise, label)
 
 
 def test_only_classes_that_merge_make_a_cue_necessary():
@@ -155,7 +155,7 @@ def test_calibration_recovers_the_temperature():
 def test_frontdoor_is_a_candidate_unless_the_classes_are_many(classes, is_tried):
     vectors = np.random.default_rng(0).normal(size=(808, 4)).astype(np.float32)
     fitted = auto(vectors, np.arange(808) % classes, epochs=1, settings={"hidden": 40})
-    names = [candidate["name"] for candidate in fitted.model.record["auto"]["candidates"]]
+    names = [candidate["name"] for candidate in fitted.model.record.to_json()["auto"]["candidates"]]
     assert "csg-ind" in names and ("frontdoor" in names) == is_tried
 
 
@@ -176,8 +176,8 @@ def test_the_surest_gain_is_that_of_the_best_set_of_mended_mistakes():
 def test_a_few_heavy_mistakes_are_no_reason_to_adjust(mistakes, is_tried, monkeypatch):
     rows, label = torch.arange(180), torch.zeros(180, dtype=torch.long)
     is_wrong = rows < mistakes
-    answers = Answers(rows, torch.eye(2)[is_wrong.long()], label)
-    monkeypatch.setattr(scoring, "held_out", lambda *_: answers)
+    answers = HeldOut(rows, torch.eye(2)[is_wrong.long()], label)
+    monkeypatch.setattr(scoring, "cross_validate", lambda *_: answers)
     shift = Shift(torch.full((2,), 0.7), (), 1 + 9 * is_wrong.double())
     proposal = Proposal(Recipe("erm").taking(adjust=True), "", shift, removes=("sharpness",))
     assert scoring._has_room(None, Recipe("erm"), proposal, []) == is_tried
@@ -197,7 +197,7 @@ def test_a_trace_of_the_cue_is_no_other_signal(count, plain, shifted, stands):
 
     def scored(*accuracies):
         guesses = (torch.where(rows < share * count - 0.5, rows, rows + 1) for share in accuracies)
-        answers = (Answers(rows, torch.eye(3)[guess % 3], rows % 3) for guess in guesses)
+        answers = (HeldOut(rows, torch.eye(3)[guess % 3], rows % 3) for guess in guesses)
         return scoring.Scored(*answers, torch.zeros(count), accuracies[1])
 
     assert scored(plain, shifted).stands_without(scored(1, 1 / 3)) == stands

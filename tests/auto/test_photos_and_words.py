@@ -3,7 +3,6 @@
 import json
 import pickle
 import shutil
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -17,10 +16,10 @@ from unconfound.backbones import hub
 from unconfound.backbones.views import lens as lenses
 from unconfound.backbones.views.text import TextEncoder
 from unconfound.cues.photo import Sight
-from unconfound.methods import Erm, ErmSettings, register_method, setting
-from unconfound.pipeline.fit import make_options, read_data
+from unconfound.pipeline.configure import make_config
+from unconfound.pipeline.inputs import read_data
 from unconfound.pipeline.setup import set_up
-from unconfound.pipeline.steps.evidence import Answers
+from unconfound.pipeline.steps.proposal import HeldOut
 from unconfound.pipeline.steps.stacking import fit_shares
 from unconfound.pipeline.steps.zero_shot_prior import as_words, trust_in_names
 
@@ -209,24 +208,12 @@ def test_a_folder_name_is_read_as_words(name, words):
 def test_where_no_object_stands_out_the_background_is_not_taken_away(towers, monkeypatch, options):
     monkeypatch.setattr(Sight, "clarity", 0.0)
     settings = QUICK | {"words": towers["words"]}
-    asked = make_options(backbone=towers["backbone"], settings=settings, **options)
+    asked = make_config(backbone=towers["backbone"], settings=settings, **options)
     setup = set_up(read_data(PIXELS, PLACES, asked), asked)
     covariates = setup.covariates
     only_asked = covariates.log_propensities((), names=covariates.insisted)
     torch.testing.assert_close(covariates.offsets((), setup.data.fold), only_asked)
     assert not {"background", "style"} & (set(covariates.names) - set(covariates.faded))
-
-
-def test_a_plug_in_keeps_a_setting_whose_name_is_now_shared(own_registers):
-    @dataclass(frozen=True)
-    class Deep(ErmSettings):
-        blocks: int = setting(1, "Depth.")
-
-    register_method(type("Stacked", (Erm,), {"name": "stacked", "Settings": Deep}))
-    fitted = toy.fit(*toy.blobs(), method="stacked", settings={"blocks": "3"})
-    assert (
-        fitted.model.method.settings.blocks == fitted.model.record.request.settings["blocks"] == 3
-    )
 
 
 def test_a_head_that_only_repeats_the_cue_loses_its_share():
@@ -237,7 +224,7 @@ def test_a_head_that_only_repeats_the_cue_loses_its_share():
         torch.stack([honest, 3 * torch.eye(2)[cue]]),
         (0.1 + 0.8 * torch.eye(2)[cue]).log(),
     )
-    answers = Answers(torch.arange(2000), heads.sum(0), label, heads)
+    answers = HeldOut(torch.arange(2000), heads.sum(0), label, heads)
     honest_share, other_share = fit_shares(answers, offsets, torch.tensor([0.5, 0.5]))
     assert honest_share > 5 * other_share
 

@@ -23,7 +23,7 @@ from unconfound.data.reading import read_labelled
 from unconfound.data.sources import FileImages
 from unconfound.errors import UnconfoundError
 from unconfound.methods import Erm, Needs, register_method
-from unconfound.pipeline.fit import make_options
+from unconfound.pipeline.configure import make_config
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +64,7 @@ def signs(own_registers):
             return test if split == "same" else replace(test, labels=test.labels[::-1])
 
         def score(self, fitted, split, test):
-            seed = fitted.model.record["request"]["seed"]
+            seed = fitted.model.record.to_json()["request"]["seed"]
             extra = {"number": seed, "process": os.getpid(), "threads": torch.get_num_threads()}
             return super().score(fitted, split, test) | extra
 
@@ -80,8 +80,8 @@ def run(tmp_path):
 @pytest.fixture
 def fits(monkeypatch):
     """The data and options of every fit."""
-    seen, fit = [], sessions.fit_model
-    monkeypatch.setattr(sessions, "fit_model", lambda *given: seen.append(given) or fit(*given))
+    seen, fit = [], sessions.fit_on
+    monkeypatch.setattr(sessions, "fit_on", lambda s: seen.append((s.data, s.config)) or fit(s))
     return seen
 
 
@@ -168,7 +168,7 @@ def test_two_benches_on_one_folder_share_the_work(run, monkeypatch):
     both_started, seeds, results = threading.Barrier(2, timeout=60), [], []
 
     def execute(self, run):
-        seeds.append(run.options.seed)
+        seeds.append(run.config.seed)
         both_started.wait()
         return {split: {"accuracy": 0.5} for split in run.splits}, 0.0
 
@@ -233,13 +233,13 @@ def test_workers_extract_each_image_once_between_them(tmp_path, monkeypatch):
         FeatureExtractor, "_forward", lambda self, x: counts.append(len(x)) or forward(self, x)
     )
     session = Session(Assignment("pacs", write_domains(tmp_path / "pacs"), "frozen"))
-    options = make_options(method="erm", backbone=tiny_backbones.write_resnet(tmp_path / "net"))
+    options = make_config(method="erm", backbone=tiny_backbones.write_resnet(tmp_path / "net"))
     run = Run(framework.Row("erm", "erm"), "photo", ("photo",), options, oracle=False)
     session.extract([run], 0, 2)
     assert 0 < sum(counts) < 32
     session.extract([run], 1, 2)
     assert sum(counts) == 32
-    session.execute(replace(run, options=replace(options, settings={"epochs": 1})))
+    session.execute(replace(run, config=replace(options, settings={"epochs": 1})))
     assert sum(counts) == 32
 
 

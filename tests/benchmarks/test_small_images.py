@@ -12,7 +12,7 @@ from unconfound.benchmarks import bench
 from unconfound.benchmarks.benchmark import AUTO, ERM_CLEAN, benchmark_class, benchmark_names
 from unconfound.benchmarks.datasets import mnist
 from unconfound.benchmarks.datasets.cifar import read_cifar
-from unconfound.benchmarks.runner.rows import choose_rows, options_for
+from unconfound.benchmarks.runner.rows import choose_rows, config_for
 from unconfound.benchmarks.tasks.shifted_mnist import shift
 from unconfound.errors import UnconfoundError
 
@@ -48,7 +48,7 @@ def test_every_profile_gives_valid_options_and_misspells_no_setting(name):
     rows = choose_rows(kind, None)
     assert {row for m in kind.metrics.values() for row in m.published} <= {r.name for r in rows}
     for profile in kind.profiles.values():
-        used = {key for row in rows for key in options_for(row, profile, {}, False, "cpu").settings}
+        used = {key for row in rows for key in config_for(row, profile, {}, False, "cpu").settings}
         groups = [profile.settings, profile.with_target, *profile.by_method.values()]
         assert {key for group in groups for key in group} <= used
 

@@ -8,7 +8,7 @@ from unconfound.benchmarks.datasets.lopsided import skewed, with_absent_classes
 from unconfound.benchmarks.datasets.source_model import SourceModel
 from unconfound.benchmarks.tasks.trust import Trust
 from unconfound.data.examples import Examples
-from unconfound.pipeline.fit import make_options
+from unconfound.pipeline.configure import make_config
 
 
 def blobs(count, shift=0.0, seed=0):
@@ -31,7 +31,7 @@ def test_there_are_fifteen_tasks_and_a_pair_tests_on_its_second_style(tmp_path):
 
 
 def test_one_source_model_serves_targets_without_being_changed_by_them():
-    model = SourceModel(blobs(300), make_options(method="erm", epochs=4, settings=toy.TINY))
+    model = SourceModel(blobs(300), make_config(method="erm", epochs=4, settings=toy.TINY))
     like, shifted = blobs(300, seed=1), blobs(300, shift=4.5, seed=1)
     low, high = model.accuracy_range(like)
     assert 0.8 < low < model.right(like).mean() <= high + 0.01

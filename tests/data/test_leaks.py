@@ -7,9 +7,10 @@ from PIL import Image
 from unconfound import Classifier
 from unconfound.cli import run
 from unconfound.console import UnconfoundWarning
-from unconfound.data.hints import Hints
+from unconfound.data.hints import NO_HINTS, Hints
 from unconfound.errors import UnconfoundError
-from unconfound.pipeline.inputs import read_fit_data
+from unconfound.pipeline.configure import make_config
+from unconfound.pipeline.inputs import read_data
 
 pytestmark = pytest.mark.filterwarnings("error::unconfound.console.UnconfoundWarning")
 
@@ -18,8 +19,8 @@ IMAGES = RNG.integers(10, 245, (48, 16, 16, 3), dtype=np.uint8)
 PATIENTS = np.arange(48) // 4
 
 
-def read(X, y=None, **others):
-    return read_fit_data(X, y, **others, val_fraction=0.15, seed=0, skip_bad=False)
+def read(X, y=None, hints=NO_HINTS, **others):
+    return read_data(X, y, make_config(**hints.arguments()), **others)
 
 
 def divided(data, owners):

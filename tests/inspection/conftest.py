@@ -4,7 +4,9 @@ import torch
 from sklearn.datasets import load_digits
 
 from unconfound.inspection.gallery import add_gallery
-from unconfound.pipeline.fit import fit_model, make_options, read_data
+from unconfound.pipeline.configure import make_config
+from unconfound.pipeline.fit import fit_model
+from unconfound.pipeline.inputs import read_data
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +24,7 @@ def stamped():
 @pytest.fixture(scope="session")
 def train():
     def train(X, y, method="erm", epochs=1, settings=None, **choices):
-        options = make_options(method=method, epochs=epochs, settings=settings, **choices)
+        options = make_config(method=method, epochs=epochs, settings=settings, **choices)
         fitted = fit_model(read_data(X, y, options), options)
         add_gallery(fitted.model, fitted.examples)
         return fitted

@@ -12,7 +12,7 @@ from PIL import Image
 
 from unconfound import Classifier, commands
 from unconfound.cli import run
-from unconfound.commands.saving import add_reference
+from unconfound.commands.evidence import add_reference
 from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
 from unconfound.inspection.check.readings import agreement, own_embedder

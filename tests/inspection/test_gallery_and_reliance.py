@@ -16,7 +16,7 @@ from unconfound.model.predictor import Predictor
 
 def test_the_gallery_is_a_repeatable_balanced_sample_of_training_rows(erm, stamped):
     gallery = erm.model.gallery
-    rows = [int(name.removeprefix("image ")) for name in erm.model.record["gallery"]]
+    rows = [int(name.removeprefix("image ")) for name in erm.model.record.to_json()["gallery"]]
     assert gallery["labels"].bincount().tolist() == [10, 10, 10]
     assert set(erm.examples.splits[rows]) == {"train"}
     np.testing.assert_array_equal(gallery["labels"], stamped[1][rows])

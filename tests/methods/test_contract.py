@@ -51,7 +51,9 @@ def train(method, kind, resnet=None, classes=3, target=None, is_narrow=True, **o
 def test_a_reloaded_model_predicts_the_same_whatever_the_batch(method, kind, resnet, tmp_path):
     classes = 2 if kind == "mlp" else 3
     model, inputs = train(method, kind, resnet, classes, epochs=1)
-    terms = [value for check in model.record["history"] for value in check["terms"].values()]
+    terms = [
+        value for check in model.record.to_json()["history"] for value in check["terms"].values()
+    ]
     assert terms and all(map(math.isfinite, terms))
 
     probabilities = model.probabilities(inputs)
@@ -115,4 +117,4 @@ def test_resuming_equals_not_stopping(method, tmp_path, monkeypatch):
     resumed, _ = train(method, "cnn", settings=settings, checkpoints=tmp_path)
     assert steps == [5]
     assert toy.same_weights(unbroken.method, resumed.method)
-    assert unbroken.record["history"] == resumed.record["history"]
+    assert unbroken.record.to_json()["history"] == resumed.record.to_json()["history"]

@@ -65,8 +65,10 @@ def test_a_replacement_cut_short_at_any_rename_leaves_one_whole_model(models, sa
             except UnconfoundError as error:
                 assert "lost power" in str(error)
         found = load_model(saved)
-        assert toy.same_weights(found.method, models[found.record["request"]["seed"]].method)
-        outcomes.append(found.record["request"]["seed"])
+        assert toy.same_weights(
+            found.method, models[found.record.to_json()["request"]["seed"]].method
+        )
+        outcomes.append(found.record.to_json()["request"]["seed"])
     assert outcomes == sorted(outcomes) and set(outcomes) == {0, 1}
 
 

@@ -3,11 +3,13 @@ import pytest
 from PIL import Image
 
 from unconfound import commands
-from unconfound.commands.saving import gather_evidence
+from unconfound.commands.evidence import gather_evidence
 from unconfound.data.examples import Examples
 from unconfound.inspection.evaluation import Evaluation
 from unconfound.model.storage import save_model
-from unconfound.pipeline.fit import fit_model, make_options, read_data
+from unconfound.pipeline.configure import make_config
+from unconfound.pipeline.fit import fit_model
+from unconfound.pipeline.inputs import read_data
 from unconfound.report import BenchTable, Cell, bench_report, evaluation_report, fit_report
 
 NAMES = ["<script>alert(1)</script>", "$x$ {{ 7 * 7 }}", "قطة 猫", "W" * 255]
@@ -37,7 +39,7 @@ def listing(tmp_path_factory):
 @pytest.fixture(scope="session")
 def fitted(listing):
     settings = {"widths": (16,), "selection": "last"}
-    options = make_options(method="erm", backbone="mlp", epochs=20, settings=settings)
+    options = make_config(method="erm", backbone="mlp", epochs=20, settings=settings)
     return fit_model(read_data(listing, None, options), options)
 
 

@@ -11,11 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from unconfound.commands.saving import gather_evidence
+from unconfound.commands.evidence import gather_evidence
 from unconfound.console import UnconfoundWarning
 from unconfound.data.sources import FileImages, PilImages
 from unconfound.model.record import Record
-from unconfound.pipeline.fit import fit_model, make_options, read_data
+from unconfound.pipeline.configure import make_config
+from unconfound.pipeline.fit import fit_model
+from unconfound.pipeline.inputs import read_data
 from unconfound.report import BenchTable, Cell, bench_report, fit_report
 from unconfound.report.charts import Axis, confusion_matrix, training_curves
 from unconfound.report.pictures import pictures, short_path
@@ -37,7 +39,7 @@ def test_names_stay_text_in_a_small_locked_page(pages, odd_names, kind):
 
 
 def test_each_report_opens_with_its_answer(pages, fitted):
-    accuracy = fitted.model.record["validation"]["accuracy"]
+    accuracy = fitted.model.record.to_json()["validation"]["accuracy"]
     assert "may lean on colour" in words(pages["fit"], "h1")
     assert f"right on {accuracy:.1%} of validation images" in words(pages["fit"], "header")
     assert "right on 80.0% of 120 images, and leans most on colour" in words(pages["evaluation"])
@@ -89,7 +91,7 @@ def test_auto_shows_its_candidates_beside_erm(fitted):
 
 @pytest.mark.parametrize("fraction", [0, 0.3])
 def test_embeddings_with_and_without_validation(fraction):
-    options = make_options(method="csg", epochs=1, settings={"val_fraction": fraction})
+    options = make_config(method="csg", epochs=1, settings={"val_fraction": fraction})
     X = np.random.default_rng(0).normal(size=(40, 5))
     result = fit_model(read_data(X, np.arange(40) % 2, options), options)
     page = fit_report(result.model, gather_evidence(result))

@@ -31,4 +31,4 @@ def test_two_processes_on_loopback_match_one(tmp_path):
     alone = runpy.run_path(str(SCRIPT))["train_all"]()
     for rank in range(2):
         torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), alone, atol=2e-4, rtol=1e-3)
-    assert load_model(tmp_path / "model").record["job"]["processes"] == 2
+    assert load_model(tmp_path / "model").record.to_json()["job"]["processes"] == 2

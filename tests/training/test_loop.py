@@ -116,7 +116,7 @@ def test_training_in_bfloat16_learns_as_well_as_in_float32(method, monkeypatch):
         fitted = toy.fit(
             *toy.bars(180), method=method, backbone="mlp", epochs=15, settings=settings
         )
-        return fitted.model.record["validation"]["accuracy"]
+        return fitted.model.record.to_json()["validation"]["accuracy"]
 
     assert accuracy(True) > max(accuracy(False) - 0.1, 0.6)
 

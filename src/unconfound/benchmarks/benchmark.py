@@ -9,13 +9,12 @@ import numpy as np
 from torch import Tensor
 
 from unconfound.backbones.extraction import Precision
-from unconfound.console import warn
 from unconfound.data.examples import Examples
 from unconfound.errors import UnconfoundError, unknown_name
 from unconfound.methods import method_class, method_names
 from unconfound.model.frontend import Frontend
+from unconfound.pipeline.config import Config
 from unconfound.pipeline.fit import Fitted
-from unconfound.pipeline.options import Options
 
 Settings = Mapping[str, Any]
 Scores = dict[str, Any]  # `accuracy` and any further metrics, as plain JSON
@@ -114,7 +113,7 @@ class Benchmark:
     def score(self, fitted: Fitted, split: str, test: Examples) -> Scores:
         return {"accuracy": float(right_answers(fitted, test).mean())}
 
-    def score_untrained(self, options: Options, split: str, test: Examples) -> Scores:
+    def score_untrained(self, config: Config, split: str, test: Examples) -> Scores:
         """For a row without a method."""
         raise NotImplementedError
 
@@ -145,16 +144,11 @@ B = TypeVar("B", bound=type[Benchmark])
 
 
 def register_benchmark(benchmark: B) -> B:
-    """Make a benchmark available by its `name` to `bench`.
-
-    A plug-in's replaces a built-in one, whose name may have been free when it was written.
-    """
-    if taken := _BENCHMARKS.get(benchmark.name):
-        if not taken.__module__.startswith("unconfound."):
-            raise UnconfoundError(
-                f"A benchmark named '{benchmark.name}' exists. Give yours another name."
-            )
-        warn(f"Your benchmark '{benchmark.name}' hides the built-in one of that name.")
+    """Make a benchmark available by its `name` to `bench`."""
+    if benchmark.name in _BENCHMARKS:
+        raise UnconfoundError(
+            f"A benchmark named '{benchmark.name}' exists. Give yours another name."
+        )
     _BENCHMARKS[benchmark.name] = benchmark
     return benchmark
 

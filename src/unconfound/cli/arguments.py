@@ -1,13 +1,15 @@
 """Flags that several commands share, and how their text is read."""
 
 from collections.abc import Iterable
+from dataclasses import field, fields, make_dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from unconfound.data.hints import Hints
 from unconfound.errors import UnconfoundError
+from unconfound.pipeline.config import Config
 
 Json = Annotated[bool, Parameter(help="Print JSON.")]
 Overwrite = Annotated[bool, Parameter(help="Replace what is already at --out.")]
@@ -43,6 +45,35 @@ Reliance = Annotated[
     bool,
     Parameter(negative="--no-reliance", help="Measure how often changing each cue flips answers."),
 ]
+
+
+def _fit_flags() -> type:
+    """A flag for each field of `Config`. A mapping is typed as KEY=VALUE, and a path as text."""
+    pairs = (tuple[str, ...], ())
+    as_typed = {"backbone": (str, "auto"), "settings": pairs, "describe": pairs}
+    names = {"settings": "--set", "concepts": "--concept"}
+    flags = []
+    for option in fields(Config):
+        kind, default = as_typed.get(option.name, (option.type, option.default))
+        flag = Parameter(name=names.get(option.name), help=option.metadata.get("help"))
+        hint = Reading if kind is Hints else Annotated[kind, flag]
+        flags.append((option.name, hint, field(default=default)))
+    return make_dataclass("FitFlags", flags, frozen=True, kw_only=True)
+
+
+# Declare `flags: FitFlags = NO_FIT_FLAGS`, and pass `**fit_options(flags)`.
+NO_FIT_FLAGS = _fit_flags()()
+if TYPE_CHECKING:
+    FitFlags = Any
+else:
+    FitFlags = Annotated[type(NO_FIT_FLAGS), Parameter(name="*")]
+
+
+def fit_options(flags: FitFlags) -> dict[str, Any]:
+    options = dict(vars(flags))
+    options |= options.pop("reading").arguments()
+    options["describe"] = parse_descriptions(flags.describe)
+    return options | {"settings": parse_settings(flags.settings)}
 
 
 def comma_list(values: Iterable[str]) -> list[str]:

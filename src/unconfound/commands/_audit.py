@@ -25,15 +25,17 @@ from unconfound.data.reading import read_labelled, read_unlabelled
 from unconfound.data.sources import join
 from unconfound.errors import UnconfoundError
 from unconfound.files import write_atomically
-from unconfound.pipeline.frontends import are_photos
+from unconfound.pipeline.backbone import are_photos
 from unconfound.report import audit_report
 from unconfound.report.destination import Destination
 from unconfound.report.notebook import shown_in_notebooks
+from unconfound.settings import keywords_of
 from unconfound.training.devices import choose_device
 
 SUSPECT_LABELS = "suspect-labels.csv"
 
 
+@keywords_of(Hints)
 def audit(
     data: Any,
     *,
@@ -47,15 +49,7 @@ def audit(
     predictions: Any = None,
     label_check: bool = True,
     device: str = "auto",
-    layout: str | None = None,
-    levels: str | None = None,
-    image_folder: str | None = None,
-    path_column: str | None = None,
-    label_column: str | None = None,
-    group_column: str | None = None,
-    split_column: str | None = None,
-    subject_column: str | None = None,
-    encoding: str | None = None,
+    **reading: Any,
 ) -> Audit:
     """Find the cues that predict the label in a folder, a list, a Dataset or a pair (X, y).
 
@@ -66,17 +60,7 @@ def audit(
         raise UnconfoundError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     suspects, where = checked_concepts(concepts), choose_device(device)
     destination = None if out is None else Destination.checked(out, "audit")
-    hints = Hints(
-        layout=layout,
-        levels=levels,
-        image_folder=image_folder,
-        path_column=path_column,
-        label_column=label_column,
-        group_column=group_column,
-        split_column=split_column,
-        subject_column=subject_column,
-        encoding=encoding,
-    )
+    hints = Hints(**reading)
     examples = read_labelled(*(data if isinstance(data, tuple) else [data]), hints=hints)
     warn_of_leaks(examples)
     unlabelled: Any = None if target is None else read_unlabelled(target)

@@ -38,11 +38,12 @@ from unconfound.inspection.gallery import read_gallery
 from unconfound.inspection.reliance import Donors, gallery_donors
 from unconfound.model import Model
 from unconfound.model.predictor import Predictor
-from unconfound.pipeline.frontends import DEFAULT_BACKBONE, are_photos
+from unconfound.pipeline.backbone import DEFAULT_BACKBONE, are_photos
 from unconfound.report.check import check_report
 from unconfound.report.destination import Destination
 from unconfound.report.notebook import shown_in_notebooks
 from unconfound.report.to_label import write_to_label
+from unconfound.settings import keywords_of
 from unconfound.training.devices import choose_device
 
 MOST_TO_LABEL = 1000
@@ -53,6 +54,7 @@ _NO_WORDS = (
 )
 
 
+@keywords_of(Hints)
 def check(
     model: AnyModel,
     paths: Any,
@@ -66,15 +68,7 @@ def check(
     skip_bad: bool = False,
     device: str = "auto",
     backbone: str | nn.Module | None = None,
-    layout: str | None = None,
-    levels: str | None = None,
-    image_folder: str | None = None,
-    path_column: str | None = None,
-    label_column: str | None = None,
-    group_column: str | None = None,
-    split_column: str | None = None,
-    subject_column: str | None = None,
-    encoding: str | None = None,
+    **reading: Any,
 ) -> Check:
     """Judge a model on new images without their labels.
 
@@ -83,17 +77,7 @@ def check(
     """
     if not isinstance(to_label, int | np.integer) or not 1 <= to_label <= MOST_TO_LABEL:
         raise UnconfoundError(f"--to-label must be from 1 to {MOST_TO_LABEL:,}, not {to_label!r}.")
-    hints = Hints(
-        layout=layout,
-        levels=levels,
-        image_folder=image_folder,
-        path_column=path_column,
-        label_column=label_column,
-        group_column=group_column,
-        split_column=split_column,
-        subject_column=subject_column,
-        encoding=encoding,
-    )
+    hints = Hints(**reading)
     if reference is None and hints.arguments():
         raise UnconfoundError(f"{hints.flags()[0]} says how to read --reference. Give that too.")
     destination = None if out is None else Destination.checked(out, "check")

@@ -36,9 +36,11 @@ from unconfound.report import evaluation_report
 from unconfound.report.destination import Destination
 from unconfound.report.notebook import shown_in_notebooks
 from unconfound.report.pictures import optional
+from unconfound.settings import keywords_of
 from unconfound.stats.intervals import Estimate
 
 
+@keywords_of(Hints)
 def evaluate(
     model: AnyModel,
     data: Any,
@@ -55,31 +57,13 @@ def evaluate(
     device: str = "auto",
     backbone: str | nn.Module | None = None,
     when_scored: Callable[[Evaluation], None] | None = None,
-    layout: str | None = None,
-    levels: str | None = None,
-    image_folder: str | None = None,
-    path_column: str | None = None,
-    label_column: str | None = None,
-    group_column: str | None = None,
-    split_column: str | None = None,
-    subject_column: str | None = None,
-    encoding: str | None = None,
+    **reading: Any,
 ) -> Evaluation:
     """Score a model on labelled data: a folder, a list, a Dataset or a pair (X, y).
 
     `when_scored` gets the scores as soon as they are known, before reliance is measured.
     """
-    hints = Hints(
-        layout=layout,
-        levels=levels,
-        image_folder=image_folder,
-        path_column=path_column,
-        label_column=label_column,
-        group_column=group_column,
-        split_column=split_column,
-        subject_column=subject_column,
-        encoding=encoding,
-    )
+    hints = Hints(**reading)
     destination = None if out is None else Destination.checked(out, "evaluation")
     refuse_unused([model] if against is None else [model, against], classes, preprocess)
     loaded = open_predictor(model, device, backbone, classes, preprocess)

@@ -1,109 +1,115 @@
-"""`unconfound fit`"""
+"""`unconfound fit`, and the driver that the estimators share with it."""
 
-from collections.abc import Iterable, Mapping
+import hashlib
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from unconfound._version import __version__
-from unconfound.commands import saving
+from unconfound.commands.evidence import gather_evidence
 from unconfound.commands.models import PathLike
 from unconfound.console import is_verbose, note, verbosity
 from unconfound.data.hints import Hints
 from unconfound.distributed import joined, rank, world_size
+from unconfound.errors import UnconfoundError
+from unconfound.model import Model
 from unconfound.model.folder import WEIGHTS, check_destination
-from unconfound.model.storage import load_model
+from unconfound.model.storage import load_model, save_model
 from unconfound.pipeline.checkpoints import Job, check_same_job, checkpoints, discard_checkpoints
-from unconfound.pipeline.fit import fit_on, make_options, read_data
-from unconfound.pipeline.setup import set_up
+from unconfound.pipeline.config import Config
+from unconfound.pipeline.configure import make_config
+from unconfound.pipeline.fit import fit_on
+from unconfound.pipeline.inputs import read_data
+from unconfound.pipeline.setup import Setup, set_up
+from unconfound.report.fit import Evidence, fit_report
+from unconfound.settings import keywords_of
 from unconfound.training.devices import choose_device
 
+# These options change how a fit runs, or which data it reads, and the data has its own hash.
+_NOT_PART_OF_THE_JOB = ("device", "skip_bad", "reading", "epochs")
 
+
+@keywords_of(Config, Hints)
 def fit(
     data: Any,
     out: PathLike,
     *,
-    method: str = "auto",
-    backbone: str = "auto",
-    finetune: bool = False,
     val: Any = None,
     target: Any = None,
     target_labels: Any = None,
-    ignore: str | Iterable[str] = (),
-    keep: str | Iterable[str] = (),
-    epochs: int | None = None,
-    seed: int = 0,
-    settings: Mapping[str, Any] | None = None,
-    device: str = "auto",
-    skip_bad: bool = False,
     overwrite: bool = False,
     resume: bool = False,
-    concepts: str | Iterable[str] = (),
-    describe: Mapping[str, str] | None = None,
-    layout: str | None = None,
-    levels: str | None = None,
-    image_folder: str | None = None,
-    path_column: str | None = None,
-    label_column: str | None = None,
-    group_column: str | None = None,
-    split_column: str | None = None,
-    subject_column: str | None = None,
-    encoding: str | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
     """Train with checkpoints, save the model to `out`, and return its record."""
-    out = Path(out).expanduser()
-    hints = Hints(
-        layout=layout,
-        levels=levels,
-        image_folder=image_folder,
-        path_column=path_column,
-        label_column=label_column,
-        group_column=group_column,
-        split_column=split_column,
-        subject_column=subject_column,
-        encoding=encoding,
-    )
-    options = make_options(
-        method=method,
-        backbone=backbone,
-        finetune=finetune,
-        ignore=ignore,
-        keep=keep,
-        epochs=epochs,
-        seed=seed,
-        settings=settings,
-        device=device,
-        concepts=concepts,
-        describe=describe,
-    )
+    others = {"val": val, "target": target, "target_labels": target_labels}
+    model, _ = run_fit(make_config(**options), data, None, others, out, overwrite, resume)
+    return model.record.to_json()
+
+
+def run_fit(
+    config: Config,
+    X: Any,
+    y: Any,
+    others: dict[str, Any],
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+) -> tuple[Model, Evidence | None]:
+    """Read the data, fit, and gather the report's evidence. `others` are `read_data`'s keywords.
+
+    With `out`, the fit keeps checkpoints and saves the model there.
+    """
+    folder = None if out is None else Path(out).expanduser()
+    if resume and folder is None:
+        raise UnconfoundError("Only a fit with `out` has checkpoints to resume. Give that too.")
     # An interruption can come after the model is written, and then it is already there.
-    may_be_finished = resume and not overwrite and (out / WEIGHTS).exists()
-    check_destination(out, overwrite or may_be_finished)
+    may_be_finished = bool(folder and resume and not overwrite and (folder / WEIGHTS).exists())
+    if folder:
+        check_destination(folder, overwrite or may_be_finished)
     with ExitStack() as until_saved:
-        with joined(choose_device(device)), verbosity(is_verbose() and rank() == 0):
-            others = {"val": val, "target": target, "target_labels": target_labels}
-            fit_data = read_data(data, None, options, skip_bad, hints=hints, **others)
-            setup = set_up(fit_data, options)
-            job = vars(options.request(setup.has_views)) | {
-                "backbone weights": setup.frontend.starting_weights(),
-                "kind of device": setup.frontend.device.type,
-                "data": fit_data.fingerprint(),
-                "processes": world_size(),
-                "version": __version__,
-            }
-            if may_be_finished:
-                return _finished_record(out, job)
-            folder = until_saved.enter_context(checkpoints(out, job, resume, overwrite))
-            fitted = fit_on(setup, folder, job=job)
-            is_first_process = rank() == 0
-        if is_first_process:
-            saving.save(fitted.model, fitted, out, overwrite)
-    return fitted.model.record.to_json()
+        with joined(choose_device(config.device)), verbosity(is_verbose() and rank() == 0):
+            setup = set_up(read_data(X, y, config, **others), config)
+            job = progress = None
+            if folder:
+                job = _job(setup)
+                if may_be_finished:
+                    return _finished_model(folder, job, config), None
+                progress = until_saved.enter_context(checkpoints(folder, job, resume, overwrite))
+            fitted = fit_on(setup, progress, always_audit=True, job=job)
+            if rank() != 0:
+                return fitted.model, None
+        evidence = gather_evidence(fitted)
+        if folder:
+            save(fitted.model, evidence, folder, overwrite)
+    return fitted.model, evidence
 
 
-def _finished_record(out: Path, job: Job) -> dict[str, Any]:
-    record = load_model(out).record
-    check_same_job(record.job or {}, job, out)
+def save(model: Model, evidence: Evidence | None, folder: Path, overwrite: bool) -> None:
+    """Without `evidence`, the report shows only what the model's own record holds."""
+    save_model(model, folder, overwrite, fit_report(model, evidence))
+
+
+def _job(setup: Setup) -> Job:
+    """What decides the result. The options are hashed, since some are the user's paths."""
+    options = vars(setup.config) | vars(setup.request)
+    return {
+        name: hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+        for name, value in options.items()
+        if name not in _NOT_PART_OF_THE_JOB
+    } | {
+        "backbone weights": setup.frontend.starting_weights(),
+        "kind of device": setup.frontend.device.type,
+        "data": setup.data.fingerprint(),
+        "processes": world_size(),
+        "version": __version__,
+    }
+
+
+def _finished_model(out: Path, job: Job, config: Config) -> Model:
+    own_module = None if isinstance(config.backbone, str) else config.backbone
+    model = load_model(out, choose_device(config.device), own_module)
+    check_same_job(model.record.job or {}, job, out)
     discard_checkpoints(out)
     note(f"The fit in {out} had already finished.")
-    return record.to_json()
+    return model

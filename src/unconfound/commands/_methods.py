@@ -3,7 +3,7 @@
 from typing import Any
 
 from unconfound.methods import method_class, method_names
-from unconfound.pipeline.asking import shared_settings
+from unconfound.pipeline.configure import shared_settings
 from unconfound.settings import describe
 
 _AUTO_SUMMARY = "Audits the data, trains a few candidates, and picks one without test labels."

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-_RELEASED_STEPS = {"ignore": (), "adjust": False, "adapt": False}  # always in the JSON
 _WORDS = {
     "adjust": "adjusted for cues",
     "adapt": "adapted to the target",
@@ -36,13 +35,13 @@ class Recipe:
 
     def __str__(self) -> str:
         words = [f"ignoring {' and '.join(self.ignore)}"] if self.ignore else []
-        for step, value in self.to_json().items():
-            if value and step not in ("method", "ignore"):
+        for step, value in sorted(self.steps):
+            if step != "ignore":
                 words.append(_WORDS.get(step) or (step if value is True else f"{step} {value}"))
         return ", ".join([self.method, *words])
 
     def to_json(self) -> dict[str, Any]:
-        return {"method": self.method} | _RELEASED_STEPS | dict(sorted(self.steps))
+        return {"method": self.method, "ignore": ()} | dict(sorted(self.steps))
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Recipe":

@@ -1,11 +1,11 @@
 """How a model was made. model.json, `record_`, the printed summary and the report come from it."""
 
 import dataclasses
-import types
-import typing
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, TypeAdapter, ValidationError
 
 from unconfound.model.recipe import Recipe
 
@@ -58,7 +58,6 @@ class Candidate:
     chosen: bool
     ordinary: float
     unconfounded: float
-    target: float | None
     score: float | None = None  # in its last contest, on all the held-out images
 
 
@@ -103,7 +102,7 @@ class TargetLabels:
 @dataclass(frozen=True)
 class Record:
     request: Request
-    recipe: Recipe
+    recipe: Annotated[Recipe, PlainValidator(Recipe.from_json)]
     settings: dict[str, Any]
     data: Counts
     selection: Selection
@@ -114,7 +113,7 @@ class Record:
     adjusted_for: list[str] = field(default_factory=list)  # cues
     warnings: list[str] = field(default_factory=list)  # of cues that were left in
     not_seen: list[str] = field(default_factory=list)  # what the audit could not look at
-    label_values: list[int | float] | None = None  # if the labels were given as numbers
+    label_values: list[bool | int | float] | None = None  # if the labels were given as numbers
     job: dict[str, Any] | None = None  # what `--resume` compares
     gallery: list[str] | None = None  # the names of the saved thumbnails
     adaptation: Adaptation | None = None
@@ -128,34 +127,11 @@ class Record:
     def from_json(cls, saved: Any) -> "Record":
         """Raises `ValueError` if `saved` is not a record."""
         try:
-            return _read(cls, saved)
-        except (AttributeError, KeyError, TypeError) as error:
+            return _adapter().validate_python(saved)
+        except (AttributeError, KeyError, TypeError, ValidationError) as error:
             raise ValueError("its record is not valid") from error
 
-    # Benchmarks written as plug-ins read a model's record as a dictionary.
-    def __getitem__(self, key: str) -> Any:
-        return self.to_json()[key]
 
-    def get(self, key: str, default: Any = None) -> Any:
-        return self.to_json().get(key, default)
-
-
-def _read(kind: Any, value: Any) -> Any:
-    """`value` as the type `kind`, or a `TypeError`."""
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if kind is Any:
-        return value
-    if kind is Recipe:
-        return Recipe.from_json(value)
-    if origin is types.UnionType:
-        return None if value is None and type(None) in arguments else _read(arguments[0], value)
-    if dataclasses.is_dataclass(kind) and isinstance(kind, type):
-        hints = typing.get_type_hints(kind)
-        return kind(**{name: _read(hints[name], v) for name, v in value.items() if name in hints})
-    if origin is list and isinstance(value, list | tuple):
-        return [_read(arguments[0], item) for item in value]
-    if origin is dict and isinstance(value, Mapping):
-        return {key: _read(arguments[1], item) for key, item in value.items()}
-    if origin is None and isinstance(value, int | float if kind in (int, float) else kind):
-        return value
-    raise TypeError(f"{value!r} is not {kind}")
+@cache
+def _adapter() -> TypeAdapter[Record]:
+    return TypeAdapter(Record)

@@ -32,7 +32,7 @@ from unconfound.model.frontend import REGIME_OF, Frontend, Preprocessing
 from unconfound.model.model import Model
 from unconfound.model.record import Record
 from unconfound.model.seen import Seen
-from unconfound.settings import as_saved, recognised, resolve
+from unconfound.settings import check_names, resolve
 from unconfound.stats.gaussian import ClassGaussians
 from unconfound.training.devices import own_random_state
 from unconfound.training.state import Weights, part_of, tensors_to_bytes
@@ -111,13 +111,20 @@ def _migrated(description: dict[str, Any]) -> dict[str, Any]:
     """A description of any earlier format, as this one would say the same."""
     if description["format"] == 1:
         description["preprocessing"] |= {"revision": None, "decoding": FORMAT_1_DECODING.to_json()}
+    method, request = description["method"], description["record"]["request"]
+    for name, settings in (
+        (method["name"], method["settings"]),
+        (request["method"], request["settings"]),
+    ):
+        if name == "frontdoor" and "dropout" in settings:
+            settings["mediator_dropout"] = settings.pop("dropout")
     return description
 
 
 def _describe_method(method: Method) -> dict[str, Any]:
     return {
         "name": method.name,
-        "settings": as_saved(method.settings),
+        "settings": dataclasses.asdict(method.settings),
         "n_groups": method.task.n_groups,
     }
 
@@ -197,8 +204,8 @@ def _build_method(
         )
     spec = frontend.preprocessing
     kind = method_class(saved["name"], on_views=spec.views is not None)
-    given = recognised(saved["settings"], [kind.Settings])
-    settings: Any = resolve(kind.Settings, spec.regime, given)
+    check_names(saved["settings"], [kind.Settings])
+    settings: Any = resolve(kind.Settings, spec.regime, saved["settings"])
     task = spec.task(n_classes, saved["n_groups"])
 
     # The description could ask for any amount of memory. Compare it with the weights first.

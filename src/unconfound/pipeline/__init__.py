@@ -1,1 +1,1 @@
-"""One fit, from checked options to a calibrated model and its record."""
+"""One fit, from a checked config to a calibrated model and its record."""

@@ -9,14 +9,14 @@ from unconfound.cues import IntervenedImages, Intervention
 from unconfound.data.images import Images
 from unconfound.model.frontend import Frontend
 from unconfound.pipeline.inputs import FitData
-from unconfound.pipeline.options import FitSettings
+from unconfound.pipeline.settings import FitSettings
 from unconfound.training.augment import AUGMENTATIONS
 from unconfound.training.feeds import CopiesFeed, Feed, PixelFeed, SubsetFeed, Transform
 
 Cues = tuple[str, ...]
 
 
-class Supply:
+class Datasets:
     def __init__(self, data: FitData, frontend: Frontend, settings: FitSettings) -> None:
         self.data, self.frontend, self.settings = data, frontend, settings
         self._interventions: dict[Cues, Intervention] = {}

@@ -1,4 +1,4 @@
-"""One fit, from checked options to a calibrated model and the record of how it was made."""
+"""One fit, from a checked config to a calibrated model and the record of how it was made."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,16 +13,12 @@ from unconfound.data.examples import Examples
 from unconfound.data.images import decoded_with
 from unconfound.model.model import Model
 from unconfound.model.recipe import PLAIN_ERM, Recipe
-from unconfound.pipeline.asking import make_options
 from unconfound.pipeline.auto import choose, starting_recipe
-from unconfound.pipeline.inputs import FitData, Fold, read_fit_data
-from unconfound.pipeline.options import FitSettings, Options
-from unconfound.pipeline.recording import make_record
+from unconfound.pipeline.config import Config
+from unconfound.pipeline.inputs import FitData, Fold
+from unconfound.pipeline.record import make_record
 from unconfound.pipeline.setup import Setup, set_up
 from unconfound.pipeline.trainer import Trainer
-from unconfound.settings import resolve
-
-__all__ = ["Fitted", "fit_model", "fit_on", "make_options", "read_data"]
 
 
 @dataclass(frozen=True)
@@ -36,22 +32,14 @@ class Fitted:
     audit: Audit | None  # of `examples`, if the fit made one
 
 
-def read_data(X: Any, y: Any, options: Options, skip_bad: bool = False, **others: Any) -> FitData:
-    """`others` are `groups`, `subjects`, `hints`, `val`, `target` and `target_labels`."""
-    settings = resolve(FitSettings, "features", options.settings)
-    fraction, bands = settings.val_fraction, settings.bands
-    return read_fit_data(
-        X, y, **others, val_fraction=fraction, seed=options.seed, skip_bad=skip_bad, bands=bands
-    )
+def fit_model(data: FitData, config: Config, checkpoints: Path | None = None) -> Fitted:
+    return fit_on(set_up(data, config), checkpoints)
 
 
-def fit_model(
-    data: FitData, options: Options, checkpoints: Path | None = None, **for_record: Any
+def fit_on(
+    setup: Setup, checkpoints: Path | None = None, always_audit: bool = False, **for_record: Any
 ) -> Fitted:
-    return fit_on(set_up(data, options), checkpoints, **for_record)
-
-
-def fit_on(setup: Setup, checkpoints: Path | None = None, **for_record: Any) -> Fitted:
+    """With `always_audit`, shortcuts are looked for even where the recipe does not depend on it."""
     data, fold, spec = setup.data, setup.data.fold, setup.frontend.preprocessing
     on = spec.kind if spec.backbone is None else f"{spec.backbone} ({spec.kind})"
     if spec.views:
@@ -61,11 +49,13 @@ def fit_on(setup: Setup, checkpoints: Path | None = None, **for_record: Any) -> 
     note(f"{len(data.classes)} classes, {sizes}, on {on}.")
 
     # Start from what was asked, look for shortcuts, and let auto improve on the recipe.
-    trainer, method = Trainer(setup, checkpoints), setup.options.method
+    trainer, method = Trainer(setup, checkpoints), setup.config.method
     is_auto = method == "auto"
-    recipe = starting_recipe(trainer) if is_auto else Recipe(method).taking(**trainer.asked(method))
+    recipe = (
+        starting_recipe(trainer) if is_auto else Recipe(method).taking(**trainer.requested(method))
+    )
     trainer.check(recipe)
-    audit = _audit(setup) if data.has_images and (is_auto or setup.lens) else None
+    audit = _audit(setup) if data.has_images and (always_audit or is_auto or setup.lens) else None
     decision = choose(trainer, recipe, audit) if is_auto else None
     recipe = decision.recipe if decision else recipe
 
@@ -77,7 +67,7 @@ def fit_on(setup: Setup, checkpoints: Path | None = None, **for_record: Any) -> 
         every_row = torch.arange(len(data.examples))
         final_fold = Fold("all", every_row, every_row[:0])
         final = trainer.train(recipe, final_fold)
-    for_record |= trainer.accounts(recipe, final_fold)
+    for_record |= trainer.record_fields(recipe, final_fold)
 
     record = make_record(
         trainer, trained, baseline, decision.choice if decision else None, audit, for_record
@@ -88,7 +78,7 @@ def fit_on(setup: Setup, checkpoints: Path | None = None, **for_record: Any) -> 
     if baseline and trained.method.needs.context and data.has_images:
         model.baseline = baseline.method
     training = data.examples.subset(final_fold.train.numpy())
-    model.fit_statistics(training, setup.supply.precision or "float32")
+    model.fit_statistics(training, setup.datasets.precision or "float32")
     for learnt in filter(None, (training, data.target_labels)):
         model.seen = model.seen.adding(decoded_with(learnt.inputs, model.decoding))
     data.watch.report()
@@ -96,18 +86,18 @@ def fit_on(setup: Setup, checkpoints: Path | None = None, **for_record: Any) -> 
         return Fitted(model, data.examples, None, None, audit)
 
     # Let the steps finish it on the validation images.
-    held_out = trainer.answers(trained, fold.val, recipe.ignore)
+    held_out = trainer.held_out(trained, fold.val, recipe.ignore)
     for step in trainer.steps.values():
         step.finish(model, held_out)
-    probabilities = (trainer.answers(trained, fold.val).logits / model.temperature).softmax(1)
+    probabilities = (trainer.held_out(trained, fold.val).logits / model.temperature).softmax(1)
     validation = data.examples.subset(fold.val.numpy())
     return Fitted(model, data.examples, validation, probabilities.numpy(), audit)
 
 
 def _audit(setup: Setup) -> Audit:
-    lens, precision = setup.lens, setup.supply.precision if setup.has_views else None
+    lens, precision = setup.lens, setup.datasets.precision if setup.has_views else None
     if lens is not None:
         lens.views(setup.data.images, precision)  # All at once, under one estimate of the time.
     note("Auditing the data.")
-    concepts = setup.options.concepts
+    concepts = setup.config.concepts
     return audit_examples(setup.data.examples, lens=lens, concepts=concepts, precision=precision)

@@ -16,7 +16,7 @@ from unconfound.data.checking import find_bad, readable, without_bad
 from unconfound.data.clusters import cluster_numbers, copy_numbers
 from unconfound.data.decoding import Decoding
 from unconfound.data.examples import Examples, join_examples
-from unconfound.data.hints import NO_HINTS, Hints
+from unconfound.data.hints import Hints
 from unconfound.data.images import Images, Inputs, decoded_with
 from unconfound.data.intensity_stats import learn_decoding
 from unconfound.data.labels import check_class_count, check_not_counts
@@ -28,6 +28,9 @@ from unconfound.data.sources import join
 from unconfound.data.splits import class_names, encode, held_out_rows, split_part
 from unconfound.data.watching import Watch
 from unconfound.errors import UnconfoundError
+from unconfound.pipeline.config import Config
+from unconfound.pipeline.settings import FitSettings
+from unconfound.settings import resolve
 
 MOST_HELD_OUT = 5000  # More would add little to the estimate, and take images from training.
 
@@ -50,6 +53,7 @@ class FitData:
     target: Inputs | None
     watch: Watch = field(default_factory=Watch)  # over the files, which must not change
     target_labels: Examples | None = None  # a few labelled images from where the model will run
+    label_values: list[int | float] | None = None  # if the labels were given as numbers
 
     @cached_property
     def label(self) -> Tensor:
@@ -98,22 +102,20 @@ class FitData:
         return digest.hexdigest()
 
 
-def read_fit_data(
+def read_data(
     X: Any,
-    y: Any = None,
+    y: Any,
+    config: Config,
     *,
     groups: Any = None,
     subjects: Any = None,
-    hints: Hints = NO_HINTS,
     val: Any = None,
     target: Any = None,
     target_labels: Any = None,
-    val_fraction: float,
-    seed: int,
-    skip_bad: bool,
-    bands: tuple[int, ...] = (),
 ) -> FitData:
     """`val` and `target_labels` are anything that carries its own labels, or a pair (X, y)."""
+    hints, skip_bad = config.reading, config.skip_bad
+    settings = resolve(FitSettings, "features", config.settings)
     everything = read_labelled(X, y, groups, subjects=subjects, hints=hints)
     training = split_part(everything, "train")
     if training is None:
@@ -132,7 +134,7 @@ def read_fit_data(
     _check_same_kind(training.inputs, few and few.inputs, "labelled target")
     few = few and without_bad(few, skip_bad)
     training, validation, unlabelled = _readable(training, validation, unlabelled, skip_bad)
-    decoding, watch = learn_decoding(training.inputs, bands), Watch(skip_bad)
+    decoding, watch = learn_decoding(training.inputs, settings.bands), Watch(skip_bad)
 
     def ready(inputs: Inputs) -> Inputs:
         return watch.over(decoded_with(inputs, decoding))
@@ -151,15 +153,23 @@ def read_fit_data(
         validation = replace(validation, labels=labels)
     examples = _with_copies(training, validation, _readable_test(everything, decoding))
     if validation is None:
-        fraction = min(val_fraction, MOST_HELD_OUT / len(training))
-        is_val = held_out_rows(examples, fraction, seed, cluster_numbers(examples))
+        fraction = min(settings.val_fraction, MOST_HELD_OUT / len(training))
+        is_val = held_out_rows(examples, fraction, config.seed, cluster_numbers(examples))
         say_what_stays_together(examples, is_val, fraction)
     else:
         is_val = np.arange(len(examples)) >= len(training)
     examples = replace(examples, splits=np.where(is_val, "val", "train"))
     train_rows, val_rows = (torch.from_numpy(np.flatnonzero(mask)) for mask in (~is_val, is_val))
     fold = Fold("main", train_rows, val_rows)
-    return FitData(examples, classes, fold, validation is not None, unlabelled, watch, few)
+    values = _label_values(y, classes)
+    return FitData(examples, classes, fold, validation is not None, unlabelled, watch, few, values)
+
+
+def _label_values(y: Any, classes: list[str]) -> list[int | float] | None:
+    """Each class's label as it was given, if all are numbers."""
+    given = {str(label): label for label in np.unique(y).tolist()} if y is not None else {}
+    values = [given.get(name) for name in classes]
+    return values if all(isinstance(value, int | float) for value in values) else None  # type: ignore[return-value]
 
 
 def _read_validation(everything: Examples, val: Any, hints: Hints) -> Examples | None:

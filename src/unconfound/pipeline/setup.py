@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 
 from unconfound.backbones.views.lens import Lens
+from unconfound.cues.photo import BACKGROUND, STYLE
 from unconfound.methods import method_class
-from unconfound.model.frontend import REGIME_OF, Frontend
+from unconfound.model.frontend import Frontend
+from unconfound.model.record import Request
+from unconfound.pipeline.backbone import choose_frontend, lens_for_concepts
+from unconfound.pipeline.config import Config
 from unconfound.pipeline.covariates import Covariates
-from unconfound.pipeline.datasets import Supply
-from unconfound.pipeline.frontends import choose_backbone, make_frontend
+from unconfound.pipeline.datasets import Datasets
 from unconfound.pipeline.inputs import FitData
-from unconfound.pipeline.looking import frontend_on_views, lens_for_concepts
-from unconfound.pipeline.options import FitSettings, Options
-from unconfound.settings import Regime, S, resolve
-from unconfound.training.devices import choose_device
+from unconfound.pipeline.settings import FitSettings
+from unconfound.settings import Regime, S, names_in, resolve
 
 _NARROW = 64
 
@@ -20,10 +21,10 @@ _NARROW = 64
 @dataclass(frozen=True)
 class Setup:
     data: FitData
-    options: Options
+    config: Config
     settings: FitSettings
     frontend: Frontend
-    supply: Supply
+    datasets: Datasets
     lens: Lens | None  # what looks at photos, for views or for concepts
     covariates: Covariates
 
@@ -35,6 +36,17 @@ class Setup:
     def regime(self) -> Regime:
         return self.frontend.preprocessing.regime
 
+    @property
+    def request(self) -> Request:
+        """The config as the record keeps it. Cues that only views show count only with views."""
+        config = self.config
+        values = {name: getattr(config, name) for name in names_in(Request)}
+        if not isinstance(config.backbone, str):
+            values["backbone"] = type(config.backbone).__name__
+        for key in ("ignore", "keep"):
+            values[key] = [n for n in values[key] if self.has_views or n not in (BACKGROUND, STYLE)]
+        return Request(**values | {"concepts": list(config.concepts)})
+
     def resolve(self, group: type[S], method: str = "erm") -> S:
         """A class of settings, from what the user gave and the method's defaults."""
         defaults = method_class(method, self.has_views).defaults.get(self.regime, {})
@@ -42,20 +54,16 @@ class Setup:
         if width is not None and width < _NARROW:
             # Few features have no redundancy for dropout to use, and take larger steps to fit.
             defaults = {**defaults, "dropout": 0.1, "mediator_dropout": 0.1, "lr": 3e-3}
-        own = self.options.own_settings if group is method_class(method).Settings else {}
-        return resolve(group, self.regime, {**defaults, **self.options.settings, **own})
+        return resolve(group, self.regime, {**defaults, **self.config.settings})
 
 
-def set_up(data: FitData, options: Options) -> Setup:
-    """Loads the backbone, but sends no image through it."""
+def set_up(data: FitData, config: Config, loaded: Frontend | None = None) -> Setup:
+    """Loads the backbone, unless `loaded` holds it, but sends no image through it."""
     inputs = data.examples.inputs
-    kind, backbone = choose_backbone(inputs, options)
-    settings = resolve(FitSettings, REGIME_OF[kind], options.settings)
-    device = choose_device(options.device)
-    if frontend := frontend_on_views(inputs, kind, options, settings, device):
-        lens: Lens | None = frontend.lens
-    else:
-        frontend = make_frontend(inputs, kind, backbone, settings, device)
-        lens = lens_for_concepts(inputs, options, settings, device)
-    supply = Supply(data, frontend, settings)
-    return Setup(data, options, settings, frontend, supply, lens, Covariates(supply, options, lens))
+    frontend = choose_frontend(inputs, config, loaded)
+    spec = frontend.preprocessing
+    settings = resolve(FitSettings, spec.regime, config.settings)
+    lens = frontend.lens if spec.views else lens_for_concepts(inputs, config, settings)
+    datasets = Datasets(data, frontend, settings)
+    covariates = Covariates(datasets, config, lens)
+    return Setup(data, config, settings, frontend, datasets, lens, covariates)

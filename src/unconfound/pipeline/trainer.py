@@ -15,10 +15,10 @@ from unconfound.errors import UnconfoundError
 from unconfound.methods import Method, method_class
 from unconfound.methods.background import BackgroundComponents
 from unconfound.model.recipe import Recipe
-from unconfound.pipeline.datasets import Cues, Supply
+from unconfound.pipeline.datasets import Cues, Datasets
 from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.setup import Setup
-from unconfound.pipeline.steps import Answers, Lesson, all_steps
+from unconfound.pipeline.steps import HeldOut, TrainingJob, all_steps
 from unconfound.training.batches import TrainingSet
 from unconfound.training.devices import generator, own_random_state, reseed
 from unconfound.training.feeds import SubsetFeed
@@ -42,12 +42,12 @@ class Trainer:
     def __init__(self, setup: Setup, checkpoints: Path | None = None) -> None:
         self.setup, self._checkpoints = setup, checkpoints
         self.steps = {step.name: step(setup) for step in all_steps()}
-        self._answers: dict[tuple[int, bytes, Cues], Answers] = {}
+        self._held_out: dict[tuple[int, bytes, Cues], HeldOut] = {}
         self._trained: dict[tuple[Recipe, str], Trained] = {}
 
-    def asked(self, method: str) -> dict[str, object]:
+    def requested(self, method: str) -> dict[str, object]:
         """The value that the user's options give each step."""
-        return {name: step.asked(method) for name, step in self.steps.items()}
+        return {name: step.requested(method) for name, step in self.steps.items()}
 
     def check(self, recipe: Recipe) -> None:
         """Refuse a recipe that cannot run, before any features are extracted."""
@@ -69,17 +69,17 @@ class Trainer:
     def train(self, recipe: Recipe, fold: Fold | None = None) -> Trained:
         fold = fold or self.setup.data.fold
         if (recipe, fold.name) not in self._trained:
-            lesson = self.lesson(recipe, fold)
-            run, checkpoint = self.new_run(lesson), self._checkpoint(recipe, fold)
-            outcome = run.complete(lesson.validation, checkpoint, f"Training {recipe}")
+            job = self.job(recipe, fold)
+            run, checkpoint = self.new_run(job), self._checkpoint(recipe, fold)
+            outcome = run.complete(job.validation, checkpoint, f"Training {recipe}")
             self._trained[recipe, fold.name] = Trained(recipe, run.method, run.settings, outcome)
         return self._trained[recipe, fold.name]
 
-    def accounts(self, recipe: Recipe, fold: Fold) -> dict[str, Any]:
-        """What the steps have to record of the final model."""
+    def record_fields(self, recipe: Recipe, fold: Fold) -> dict[str, Any]:
+        """The steps' fields in the record of the final model."""
         fields: dict[str, Any] = {}
         for step in self.steps.values():
-            fields |= step.account(recipe, lambda other: self.train(other, fold).method)
+            fields |= step.record_fields(recipe, lambda other: self.train(other, fold).method)
         return fields
 
     def for_target(self, target: Inputs | None, labels: Examples | None) -> "Trainer":
@@ -87,70 +87,74 @@ class Trainer:
         setup = self.setup
         assert setup.data.target is None and setup.data.target_labels is None
         data = replace(setup.data, target=target, target_labels=labels)
-        supply = Supply(data, setup.frontend, setup.settings)
-        other = Trainer(replace(setup, data=data, supply=supply))
+        datasets = Datasets(data, setup.frontend, setup.settings)
+        other = Trainer(replace(setup, data=data, datasets=datasets))
         other._trained = dict(self._trained)
         return other
 
-    def answers(self, trained: Trained, rows: Tensor, randomised: Cues = ()) -> Answers:
-        """The model's answers on these labelled rows, with these cues randomised."""
+    def held_out(self, trained: Trained, rows: Tensor, randomised: Cues = ()) -> HeldOut:
+        """The model's logits on these labelled rows, with these cues randomised."""
         key = id(trained), rows.numpy().tobytes(), randomised
-        if key not in self._answers:
-            self._answers[key] = self._answer(trained, rows, randomised)
-        return self._answers[key]
+        if key not in self._held_out:
+            self._held_out[key] = self._predict(trained, rows, randomised)
+        return self._held_out[key]
 
-    def _answer(self, trained: Trained, rows: Tensor, randomised: Cues) -> Answers:
+    def _predict(self, trained: Trained, rows: Tensor, randomised: Cues) -> HeldOut:
         with own_random_state(self.setup.frontend.device):
-            feed, heads = self.setup.supply.for_scoring(randomised, rows), None
+            feed, heads = self.setup.datasets.for_scoring(randomised, rows), None
             logits = logits_of(trained.method, feed)
             if each_head := getattr(trained.method, "head_logits", None):
                 with torch.no_grad():
                     heads = torch.cat([each_head(x).cpu() for x in feed.chunks()], dim=1)
-        return Answers(rows, logits, self.setup.data.label[rows], heads)
+        return HeldOut(rows, logits, self.setup.data.label[rows], heads)
 
-    def lesson(self, recipe: Recipe, fold: Fold) -> Lesson:
+    def job(self, recipe: Recipe, fold: Fold) -> TrainingJob:
         """The fold as it is, then as each step of the recipe changes it."""
-        data, supply, needs = self.setup.data, self.setup.supply, method_class(recipe.method).needs
+        data, datasets, needs = (
+            self.setup.data,
+            self.setup.datasets,
+            method_class(recipe.method).needs,
+        )
         source = TrainingSet(
-            SubsetFeed(supply.for_training(()), fold.train),
+            SubsetFeed(datasets.for_training(()), fold.train),
             data.label[fold.train],
             data.cells(fold.train) if needs.groups else None,
-            target=supply.target_for_training(()) if needs.target else None,
+            target=datasets.target_for_training(()) if needs.target else None,
         )
-        validation = Validation(supply.for_scoring((), fold.val), data.label[fold.val])
-        lesson = Lesson(recipe, fold, source, validation if len(fold.val) else None)
+        validation = Validation(datasets.for_scoring((), fold.val), data.label[fold.val])
+        job = TrainingJob(recipe, fold, source, validation if len(fold.val) else None)
         for name, step in self.steps.items():
             if (value := recipe.value(name)) is not None:
                 if step.needs_teacher:
                     teacher = self.train(recipe.taking(**{name: None}), fold)
-                    lesson = replace(lesson, teacher=teacher.method)
-                lesson = step.teach(lesson, value)
-        return lesson
+                    job = replace(job, teacher=teacher.method)
+                job = step.apply(job, value)
+        return job
 
-    def new_run(self, lesson: Lesson) -> Run:
-        setup, recipe, data, rows = self.setup, lesson.recipe, lesson.data, lesson.fold.train
+    def new_run(self, job: TrainingJob) -> Run:
+        setup, recipe, data, rows = self.setup, job.recipe, job.data, job.fold.train
         n_groups = 0 if data.group is None else int(data.group.max()) + 1
         counts = data.label.bincount(minlength=len(setup.data.classes)).tolist()
         method = self._new_method(recipe.method, n_groups, tuple(counts))
-        method.load_state_dict(lesson.start, strict=False)
+        method.load_state_dict(job.buffers, strict=False)
         if isinstance(method.encoder, Standardiser):
             order = torch.randperm(len(rows), generator=generator("standardising"))
-            feed = setup.supply.for_scoring(recipe.ignore, rows)
+            feed = setup.datasets.for_scoring(recipe.ignore, rows)
             sample = order[:_ROWS_FOR_STANDARDISING]
             method.encoder.fit(feed.x(sample).cpu())
             for part in method.modules():
                 if isinstance(part, BackgroundComponents):
                     part.fit(feed.background(sample).cpu())
         training = setup.resolve(TrainingSettings, recipe.method)
-        training = replace(training, epochs=training.epochs_for(len(data.label), lesson.stretch))
-        return Run(method, data, training, setup.options.seed)
+        training = replace(training, epochs=training.epochs_for(len(data.label), job.length_factor))
+        return Run(method, data, training, setup.config.seed)
 
     def _new_method(self, name: str, n_groups: int, class_counts: tuple[int, ...] = ()) -> Method:
         setup, kind = self.setup, method_class(name, self.setup.has_views)
         task = setup.frontend.preprocessing.task(len(setup.data.classes), n_groups)
         task = replace(task, class_counts=class_counts)
         with own_random_state(_CPU):
-            reseed(_CPU, setup.options.seed, "weights")
+            reseed(_CPU, setup.config.seed, "weights")
             return kind(setup.frontend.new_encoder(), task, setup.resolve(kind.Settings, name))
 
     def _checkpoint(self, recipe: Recipe, fold: Fold) -> Path | None:

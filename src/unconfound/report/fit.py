@@ -53,7 +53,7 @@ def fit_report(model: Model, evidence: Evidence | None) -> str:
 def _scores_of_candidates(auto: Choice | None) -> list[str]:
     """The kinds of score that are worth a column."""
     candidates = auto.candidates if auto and len(auto.candidates) > 1 else []
-    kinds = ("ordinary", "unconfounded", "target")
+    kinds = ("ordinary", "unconfounded")
     return [kind for kind in kinds if any(getattr(row, kind) is not None for row in candidates)]
 
 

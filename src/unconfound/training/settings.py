@@ -47,7 +47,7 @@ class TrainingSettings:
         """Batches are of near-equal size, and none is a single example."""
         return max(1, min(math.ceil(examples / self.batch_size), examples // 2))
 
-    def epochs_for(self, examples: int, stretch: int = 1) -> int:
+    def epochs_for(self, examples: int, length_factor: int = 1) -> int:
         steps = max(self.steps * math.sqrt(examples / 5000), min(self.steps, _FEWEST_STEPS))
-        wanted = math.ceil(stretch * steps / self.steps_per_epoch(examples))
+        wanted = math.ceil(length_factor * steps / self.steps_per_epoch(examples))
         return self.epochs or min(max(wanted, _FEWEST_EPOCHS), _MOST_EPOCHS)

@@ -15,8 +15,8 @@ from unconfound.benchmarks.datasets.source import Source
 from unconfound.cues.sample import rank_in_class
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
+from unconfound.pipeline.config import Config
 from unconfound.pipeline.fit import Fitted
-from unconfound.pipeline.options import Options
 
 
 def class_ids(folder: Path) -> set[str]:
@@ -71,8 +71,8 @@ class TrainedOnImageNet(Benchmark):
     def score(self, fitted: Fitted, split: str, test: Examples) -> Scores:
         return {"accuracy": self.accuracy(trained_head(fitted.model), split, test)}
 
-    def score_untrained(self, options: Options, split: str, test: Examples) -> Scores:
-        head = pretrained_head(str(options.backbone), options.device, self.crop)
+    def score_untrained(self, config: Config, split: str, test: Examples) -> Scores:
+        head = pretrained_head(str(config.backbone), config.device, self.crop)
         return {"accuracy": self.accuracy(head, split, test)}
 
     def accuracy(self, head: Head, split: str, test: Examples) -> float:

@@ -9,8 +9,8 @@ from unconfound.benchmarks.benchmark import Benchmark, Metric, Row, Scores, righ
 from unconfound.benchmarks.datasets.groups import cell_accuracies
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
+from unconfound.pipeline.config import Config
 from unconfound.pipeline.fit import Fitted
-from unconfound.pipeline.options import Options
 from unconfound.pipeline.steps.zero_shot_prior import as_words
 from unconfound.training.devices import choose_device
 
@@ -38,12 +38,12 @@ class Photos(Benchmark):
     def score(self, fitted: Fitted, split: str, test: Examples) -> Scores:
         return self.scores(right_answers(fitted, test), test)
 
-    def score_untrained(self, options: Options, split: str, test: Examples) -> Scores:
+    def score_untrained(self, config: Config, split: str, test: Examples) -> Scores:
         """SigLIP's zero-shot answers."""
         images, classes = test.inputs, np.unique(test.labels)
         assert isinstance(images, Images)
-        words = options.settings.get("words", "auto")
-        lens = open_lens(str(options.backbone), words, True, images, choose_device(options.device))
+        words = config.settings.get("words", "auto")
+        lens = open_lens(str(config.backbone), words, True, images, choose_device(config.device))
         assert lens is not None and lens.text is not None
         texts = lens.text.things(as_words(classes.tolist()))
         guesses = (lens.views(images)["words"] @ texts.T).argmax(1)

@@ -13,9 +13,9 @@ from unconfound.inspection.check.rules import accuracy_range, worth_labelling
 from unconfound.model import Model
 from unconfound.model.ood import Familiarity
 from unconfound.model.recipe import Recipe
-from unconfound.pipeline.fit import read_data
-from unconfound.pipeline.options import Options
-from unconfound.pipeline.recording import make_record
+from unconfound.pipeline.config import Config
+from unconfound.pipeline.inputs import read_data
+from unconfound.pipeline.record import make_record
 from unconfound.pipeline.setup import set_up
 from unconfound.pipeline.steps.calibrate import fit_temperature
 from unconfound.pipeline.trainer import Trainer
@@ -24,12 +24,12 @@ from unconfound.pipeline.trainer import Trainer
 class SourceModel:
     """`check`'s own rules, on features in the precision of training."""
 
-    def __init__(self, source: Examples, options: Options) -> None:
-        setup = set_up(read_data(source, None, options), options)
-        self._trainer, self._precision = Trainer(setup), setup.supply.precision
-        self._method = "view-probes" if options.method == "auto" else options.method
+    def __init__(self, source: Examples, config: Config) -> None:
+        setup = set_up(read_data(source, None, config), config)
+        self._trainer, self._precision = Trainer(setup), setup.datasets.precision
+        self._method = "view-probes" if config.method == "auto" else config.method
         trained = self._trainer.train(self._recipe(self._trainer))
-        data, held_out = setup.data, self._trainer.answers(trained, setup.data.fold.val)
+        data, held_out = setup.data, self._trainer.held_out(trained, setup.data.fold.val)
         record = make_record(self._trainer, trained, None, None, None, {})
         temperature = fit_temperature(held_out.logits, held_out.label)
         self._model = Model(data.classes, setup.frontend, trained.method, record, temperature)
@@ -69,7 +69,7 @@ class SourceModel:
         return worth_labelling(self._answers(test).margin, self._vectors(test).__getitem__, count)
 
     def _recipe(self, trainer: Trainer) -> Recipe:
-        return Recipe(self._method).taking(**trainer.asked(self._method))
+        return Recipe(self._method).taking(**trainer.requested(self._method))
 
     def _answers(self, examples: Examples) -> Answers:
         return Answers.of([self._apply(lambda x: self._model.logits(x).softmax(1), examples)])

@@ -16,7 +16,7 @@ from unconfound.benchmarks.performance.eager import run_plainly
 from unconfound.benchmarks.performance.timing import empty_cache, in_turns, seconds
 from unconfound.data.sources import FileImages
 from unconfound.data.walk import find_images
-from unconfound.pipeline.frontends import DEFAULT_BACKBONE
+from unconfound.pipeline.backbone import DEFAULT_BACKBONE
 
 _ROUNDS = 3
 _TWELVE_MEGAPIXELS = (4000, 3000)

@@ -19,7 +19,7 @@ from unconfound.console import note
 from unconfound.data.reading import read_labelled
 from unconfound.data.sources import FileImages
 from unconfound.errors import UnconfoundError
-from unconfound.pipeline.frontends import DEFAULT_BACKBONE
+from unconfound.pipeline.backbone import DEFAULT_BACKBONE
 from unconfound.settings import setting
 from unconfound.training.devices import choose_device
 

@@ -19,7 +19,7 @@ from unconfound.data.images import Images
 from unconfound.data.reading import read_labelled
 from unconfound.data.splits import class_names, encode
 from unconfound.errors import UnconfoundError
-from unconfound.pipeline.frontends import DEFAULT_BACKBONE
+from unconfound.pipeline.backbone import DEFAULT_BACKBONE
 from unconfound.training.devices import choose_device
 
 _SIDES = (84, 112, 140, 168, 224)

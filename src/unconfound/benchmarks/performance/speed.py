@@ -19,10 +19,11 @@ from unconfound.errors import unknown_name
 from unconfound.methods import Task
 from unconfound.methods.frontdoor.method import FrontDoor, FrontDoorSettings
 from unconfound.model.recipe import Recipe
-from unconfound.pipeline.fit import make_options, read_data
+from unconfound.pipeline.configure import make_config
+from unconfound.pipeline.inputs import read_data
 from unconfound.pipeline.setup import set_up
 from unconfound.pipeline.trainer import Trainer
-from unconfound.settings import recognised, resolve
+from unconfound.settings import check_names, resolve
 from unconfound.training.devices import choose_device, own_random_state, without_denormals
 
 _STEPS_PER_ROUND = 20
@@ -50,7 +51,7 @@ def measure_speed(
 ) -> Iterator[dict[str, Any]]:
     """`rows` names some of the groups below. They run in the order given."""
     device = choose_device(device_name)
-    given = recognised(settings or {}, [SpeedSettings])
+    check_names(given := settings or {}, [SpeedSettings])
     with empty_cache() as scratch, own_random_state(device):
         paths = PhotoPaths(data, device_name, resolve(SpeedSettings, "features", given), scratch)
         groups: dict[str, Callable[[], Iterable[Timing]]] = {
@@ -118,10 +119,10 @@ def _help() -> Iterator[Timing]:
 def _csg_step(method: str, device: str) -> tuple[float, float]:
     """The whole step of the real loop: batch, loss, gradients and optimiser."""
     images = np.random.default_rng(0).integers(256, size=(12_800, 28, 28), dtype=np.uint8)
-    options = make_options(method=method, backbone="mlp", settings=_PAPERS_MLP, device=device)
-    data = read_data(images, np.arange(len(images)) % 2, options)
-    trainer = Trainer(set_up(data, options))
-    run = trainer.new_run(trainer.lesson(Recipe(method), data.fold))
+    config = make_config(method=method, backbone="mlp", settings=_PAPERS_MLP, device=device)
+    data = read_data(images, np.arange(len(images)) % 2, config)
+    trainer = Trainer(set_up(data, config))
+    run = trainer.new_run(trainer.job(Recipe(method), data.fold))
     layers = [module for module in run.method.modules() if isinstance(module, nn.Linear)]
     operands = [
         (layer.weight.detach(), *(torch.rand(128, n).to(run.device) for n in layer.weight.shape))

@@ -10,7 +10,7 @@ from joblib import cpu_count
 
 from unconfound.benchmarks.benchmark import Benchmark, Row, Settings, benchmark_class
 from unconfound.benchmarks.runner.results import BenchResult, collect
-from unconfound.benchmarks.runner.rows import check_given, choose_rows, options_for
+from unconfound.benchmarks.runner.rows import check_given, choose_rows, config_for
 from unconfound.benchmarks.runner.schedule import complete
 from unconfound.benchmarks.runner.session import Assignment, Run, Session
 from unconfound.benchmarks.runner.store import store_runs
@@ -62,12 +62,12 @@ def bench(
     benchmark = session.benchmark
     order = _chosen_splits(benchmark, rows, _listed(splits))
     first_seed = [
-        Run(row, trial, tested, options_for(row, benchmark.profile, given, oracle, device), oracle)
+        Run(row, trial, tested, config_for(row, benchmark.profile, given, oracle, device), oracle)
         for row in rows
         for trial, tested in _fits(benchmark, row, order, oracle)
     ]
     runs = [
-        replace(run, options=replace(run.options, seed=seed))
+        replace(run, config=replace(run.config, seed=seed))
         for seed in range(seeds)
         for run in first_seed
         if run.row.method is not None or seed == 0

@@ -64,7 +64,7 @@ def collect(
     oracle = stored[0].run.oracle
     finished = [(item.run, record) for item in stored if (record := item.read())]
     scores = [
-        {"method": run.row.name, "split": split, "seed": run.options.seed}
+        {"method": run.row.name, "split": split, "seed": run.config.seed}
         | record["scores"][split]
         | {"profile": profile, "selection": "oracle" if oracle else "source"}
         | {"seconds": record["seconds"]}
@@ -80,7 +80,7 @@ def collect(
         elif having:
             tables.append(_table(benchmark, title, metric, having, key, splits))
 
-    seeds = 1 + max(item.run.options.seed for item in stored)
+    seeds = 1 + max(item.run.config.seed for item in stored)
     seconds = sum(record["seconds"] for _, record in finished)
     notes = [f"Profile {profile}: {benchmark.profile.summary}.", *benchmark.notes]
     if given:

@@ -17,10 +17,10 @@ from unconfound.benchmarks.benchmark import (
 )
 from unconfound.errors import UnconfoundError, unknown_name
 from unconfound.methods import method_class, method_names
-from unconfound.pipeline.asking import make_options, shared_settings
 from unconfound.pipeline.auto import CANDIDATE_METHODS
-from unconfound.pipeline.options import Options
-from unconfound.settings import Regime, names_in, renamed, resolve
+from unconfound.pipeline.config import Config
+from unconfound.pipeline.configure import make_config, shared_settings
+from unconfound.settings import Regime, names_in, resolve
 from unconfound.training.settings import TrainingSettings
 
 _WITH_TARGET = "+target"
@@ -62,17 +62,17 @@ def check_given(rows: Sequence[Row], given: Settings) -> None:
     """A setting goes to the rows that have it, and must be of use to one."""
     groups = [_setting_groups(row) for row in rows]
     known = names_in(_Network).union(*(names_in(*own) for own in groups))
-    for name, value in given.items():
-        if name not in known and not any(_applicable({name: value}, own) for own in groups):
+    for name in given:
+        if name not in known:
             raise unknown_name("setting", name, known)
 
 
 def _applicable(settings: Settings, groups: Sequence[type]) -> dict[str, Any]:
     known = names_in(*groups)
-    return {name: value for name, value in renamed(settings, groups).items() if name in known}
+    return {name: value for name, value in settings.items() if name in known}
 
 
-def options_for(row: Row, profile: Profile, given: Settings, oracle: bool, device: str) -> Options:
+def config_for(row: Row, profile: Profile, given: Settings, oracle: bool, device: str) -> Config:
     groups = _setting_groups(row)
     applicable = partial(_applicable, groups=groups)
     settings: dict[str, Any] = dict(_NOT_SCORED)
@@ -80,12 +80,12 @@ def options_for(row: Row, profile: Profile, given: Settings, oracle: bool, devic
         settings |= applicable(profile.settings)
         settings |= applicable(profile.with_target) if row.takes_target else {}
         settings |= applicable(profile.by_method.get(row.method or row.name, {}))
-    settings |= renamed(row.settings, groups) | applicable(given)
+    settings |= dict(row.settings) | applicable(given)
     if oracle:
         settings["selection"] = "best"
     own = {"backbone": row.backbone or profile.backbone, "finetune": profile.finetune}
     network = resolve(_Network, "features", {**own, **given})
-    return make_options(
+    return make_config(
         method=row.method or "erm",
         backbone=network.backbone,
         finetune=network.finetune,
@@ -94,13 +94,13 @@ def options_for(row: Row, profile: Profile, given: Settings, oracle: bool, devic
     )
 
 
-def resolved_settings(options: Options, regime: Regime) -> dict[str, Any]:
+def resolved_settings(config: Config, regime: Regime) -> dict[str, Any]:
     """Every setting's value, defaults included, so that a changed default makes a new run."""
-    shared: list[Any] = [resolve(group, regime, options.settings) for group in shared_settings()]
+    shared: list[Any] = [resolve(group, regime, config.settings) for group in shared_settings()]
     resolved = {type(group).__name__: dataclasses.asdict(group) for group in shared}
     on_views = bool(resolved["FitSettings"]["views"] or resolved["FitSettings"]["blocks"])
-    for method in (method_class(name, on_views) for name in _methods(options.method)):
-        given = {**method.defaults.get(regime, {}), **options.settings}
+    for method in (method_class(name, on_views) for name in _methods(config.method)):
+        given = {**method.defaults.get(regime, {}), **config.settings}
         resolved[method.name] = {}
         for group in (TrainingSettings, method.Settings):
             resolved[method.name] |= dataclasses.asdict(resolve(group, regime, given))

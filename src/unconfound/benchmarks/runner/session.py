@@ -17,14 +17,12 @@ from unconfound.data.examples import Examples
 from unconfound.data.images import Images
 from unconfound.data.intensity_stats import learn_decoding
 from unconfound.data.sources import FileImages
-from unconfound.model.frontend import REGIME_OF, Frontend
-from unconfound.pipeline.fit import fit_model, read_data
-from unconfound.pipeline.frontends import choose_backbone, make_frontend
-from unconfound.pipeline.inputs import FitData
-from unconfound.pipeline.looking import frontend_on_views
-from unconfound.pipeline.options import FitSettings, Options
-from unconfound.settings import resolve
-from unconfound.training.devices import choose_device
+from unconfound.model.frontend import Frontend
+from unconfound.pipeline.backbone import choose_backbone, choose_frontend
+from unconfound.pipeline.config import Config
+from unconfound.pipeline.fit import fit_on
+from unconfound.pipeline.inputs import FitData, read_data
+from unconfound.pipeline.setup import set_up
 
 ORACLE_IMAGES = 256
 
@@ -36,11 +34,11 @@ class Run:
     row: Row
     trial: str
     splits: tuple[str, ...]
-    options: Options
+    config: Config
     oracle: bool
 
     def __str__(self) -> str:
-        return f"{self.row.name} on {', '.join(self.splits)}, seed {self.options.seed}"
+        return f"{self.row.name} on {', '.join(self.splits)}, seed {self.config.seed}"
 
 
 @dataclass(frozen=True)
@@ -69,16 +67,13 @@ class Session:
         if run.row.method is None:
             started = time.perf_counter()
             scores = {
-                split: self.benchmark.score_untrained(run.options, split, test)
+                split: self.benchmark.score_untrained(run.config, split, test)
                 for split, test in tests.items()
             }
             return scores, time.perf_counter() - started
         frontend = self._pretrained(run)
-        options = run.options
-        if frontend and not frontend.preprocessing.views:
-            options = replace(options, backbone=frontend.backbone)
         started = time.perf_counter()
-        fitted = fit_model(self.fit_data(run), options)
+        fitted = fit_on(set_up(self.fit_data(run), run.config, frontend))
         scores = {split: self.benchmark.score(fitted, split, test) for split, test in tests.items()}
         return scores, time.perf_counter() - started
 
@@ -88,13 +83,13 @@ class Session:
         if not run.row.takes_groups:
             training = replace(training, groups=None)
         target = test.inputs if run.row.takes_target else None
-        data = read_data(training, None, run.options, target=target)
+        data = read_data(training, None, run.config, target=target)
         if not run.oracle:
             return data
         same_rows = replace(data.examples.subset(data.fold.train.numpy()), splits=None)
-        chosen = np.random.default_rng(run.options.seed).permutation(len(test))[:ORACLE_IMAGES]
+        chosen = np.random.default_rng(run.config.seed).permutation(len(test))[:ORACLE_IMAGES]
         labelled = replace(test.subset(chosen), groups=None, splits=None)
-        return read_data(same_rows, None, run.options, target=target, val=labelled)
+        return read_data(same_rows, None, run.config, target=target, val=labelled)
 
     def extract(self, runs: Sequence[Run], shard: int, shards: int) -> None:
         """Cache one share of the frozen features that `runs` will read."""
@@ -105,7 +100,7 @@ class Session:
                 continue
             source = self.training(run.trial).inputs
             assert isinstance(source, Images)
-            precision = run.options.settings.get("precision") or frontend.choose_precision(source)
+            precision = run.config.settings.get("precision") or frontend.choose_precision(source)
             tests = [self.test(split).inputs for split in run.splits]
             tested_in = scoring_precision(frontend, precision)
             wanted = [(source, precision), *((test, tested_in) for test in tests)]
@@ -121,17 +116,15 @@ class Session:
 
     def _pretrained(self, run: Run) -> Frontend | None:
         inputs = self.training(run.trial).inputs
-        kind, backbone = choose_backbone(inputs, run.options)
+        kind, backbone = choose_backbone(inputs, run.config)
         if kind not in ("frozen", "finetune"):
             return None
-        settings = resolve(FitSettings, REGIME_OF[kind], run.options.settings)
-        device = choose_device(run.options.device)
+        key = (kind, backbone, run.config.settings.get("image_size"))
         with verbosity(False):
-            if on_views := frontend_on_views(inputs, kind, run.options, settings, device):
-                return on_views
-        if (key := (kind, backbone, settings.image_size)) not in self._frontends:
-            self._frontends[key] = make_frontend(inputs, kind, backbone, settings, device)
-        return self._frontends[key]
+            frontend = choose_frontend(inputs, run.config, self._frontends.get(key))
+        if not frontend.preprocessing.views:  # Those may find objects by the training images.
+            self._frontends[key] = frontend
+        return frontend
 
     def _remembered(self, examples: Examples) -> Examples:
         if not isinstance(examples.inputs, FileImages):

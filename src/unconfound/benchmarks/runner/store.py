@@ -18,7 +18,7 @@ from unconfound.benchmarks.runner.rows import resolved_settings
 from unconfound.benchmarks.runner.session import Run, Session, fingerprint
 from unconfound.files import write_atomically, writing
 from unconfound.model.frontend import REGIME_OF, Kind
-from unconfound.pipeline.frontends import choose_backbone
+from unconfound.pipeline.backbone import choose_backbone
 
 Record = dict[str, Any]
 
@@ -28,7 +28,7 @@ class StoredRun:
         self.run, self.kind, self.identity = run, kind, identity
         key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
         label = re.sub(r"[^\w+-]+", "-", f"{run.row.name}_{run.trial}", flags=re.ASCII)[:100]
-        self.path = folder / f"{label}_seed{run.options.seed}_{key}.json"
+        self.path = folder / f"{label}_seed{run.config.seed}_{key}.json"
 
     def read(self) -> Record | None:
         """None unless the file is whole, so that a damaged run is done again."""
@@ -57,27 +57,27 @@ def store_runs(runs: list[Run], session: Session, folder: Path) -> list[StoredRu
     test = cache(lambda split: fingerprint(session.test(split)))
 
     def stored(run: Run) -> StoredRun:
-        options, kind = run.options, None
+        config, kind = run.config, None
         identity: Record = {
             "benchmark": session.assignment.benchmark,
             "version": __version__,
             "profile": session.assignment.profile,
             "method": run.row.name,
-            "seed": options.seed,
+            "seed": config.seed,
             "oracle": run.oracle,
             "tests": {split: test(split) for split in run.splits},
-            "backbone": options.backbone,
-            "settings": options.settings,
+            "backbone": config.backbone,
+            "settings": config.settings,
         }
         if run.row.method is not None:
-            kind, backbone = choose_backbone(session.training(run.trial).inputs, options)
+            kind, backbone = choose_backbone(session.training(run.trial).inputs, config)
             identity |= {
                 "training": training(run.trial),
                 "target": run.row.takes_target,
                 "backbone": backbone,
                 "kind": kind,
-                "is_default": options.backbone == "auto",
-                "settings": resolved_settings(options, REGIME_OF[kind]),
+                "is_default": config.backbone == "auto",
+                "settings": resolved_settings(config, REGIME_OF[kind]),
             }
         return StoredRun(run, kind, identity, folder)
 

@@ -20,7 +20,9 @@ from unconfound.methods.batch import Batch, TargetBatch
 from unconfound.methods.csg import Csg
 from unconfound.methods.csg.inference import Posterior
 from unconfound.model.model import Model
-from unconfound.pipeline.fit import Fitted, fit_model, make_options, read_data
+from unconfound.pipeline.configure import make_config
+from unconfound.pipeline.fit import Fitted, fit_model
+from unconfound.pipeline.inputs import read_data
 from unconfound.training.devices import derive_seed, generator, without_denormals
 
 _ITERATIONS_BETWEEN_CHECKS = 50
@@ -37,9 +39,9 @@ def restarted(fitted: Fitted, target: np.ndarray | None, number: int) -> Model:
     """The same fit, from other random weights."""
     asked = fitted.model.record.request
     seed = derive_seed(asked.seed, "restart", number) % 2**31
-    options = make_options(method=asked.method, settings=asked.settings, seed=seed, device="cpu")
+    config = make_config(method=asked.method, settings=asked.settings, seed=seed, device="cpu")
     examples = replace(fitted.examples, splits=None)
-    return fit_model(read_data(examples, None, options, target=target), options).model
+    return fit_model(read_data(examples, None, config, target=target), config).model
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,8 @@ from unconfound.data.examples import Examples
 from unconfound.errors import UnconfoundError
 from unconfound.methods.csg import Csg
 from unconfound.model.model import Model
+from unconfound.pipeline.config import Config
 from unconfound.pipeline.fit import Fitted
-from unconfound.pipeline.options import Options
 
 NOISE, LOW_NOISE, FAINT_NOISE = 0.5, 0.2, 0.1
 CORRELATIONS, TARGET_CORRELATION = (0.3, 0.9), -0.5
@@ -227,7 +227,7 @@ class Identifiability(Benchmark):
             model, of_training = _converged(fitted, self.profile, split, test)
         return _scores(_predictor(model), split, test) | model.method.diagnostics() | of_training
 
-    def score_untrained(self, options: Options, split: str, test: Examples) -> Scores:
+    def score_untrained(self, config: Config, split: str, test: Examples) -> Scores:
         source, target = SOURCES[split], _target_of(split)
         return _scores(source.predict, split, test) | {
             "bound": float(error_bound(source, target, np.asarray(test.inputs)).mean()),

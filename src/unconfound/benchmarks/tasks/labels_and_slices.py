@@ -29,7 +29,7 @@ from unconfound.cues.photo import Sight
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
 from unconfound.errors import UnconfoundError
-from unconfound.pipeline.options import Options
+from unconfound.pipeline.config import Config
 from unconfound.training.devices import choose_device
 
 _FLIPPED_SHARE = 0.05
@@ -79,17 +79,17 @@ class LabelsAndSlices(Benchmark):
         task = self._tasks[split]
         return _sample(task.test(task.trials(self.variants[0])["train"][0]), _MOST_TESTED)
 
-    def score_untrained(self, options: Options, split: str, test: Examples) -> Scores:
+    def score_untrained(self, config: Config, split: str, test: Examples) -> Scores:
         training = self.training(split)
-        seen = _sight(training, options)
-        scores = _label_scores(training, seen, options.seed)
+        seen = _sight(training, config)
+        scores = _label_scores(training, seen, config.seed)
         if split not in self._tasks:
             return scores
-        tested = _sight(test, options)
+        tested = _sight(test, config)
         plain = LogisticRegression(C=0.01, max_iter=300).fit(seen.views["whole"], training.labels)
         guesses = plain.predict(tested.views["whole"]).tolist()
         answers = Answers.of(test, np.arange(len(test)), guesses)
-        return scores | _slice_scores(test, tested, answers, training, options.seed)
+        return scores | _slice_scores(test, tested, answers, training, config.seed)
 
     @cached_property
     def _tasks(self) -> dict[str, Benchmark]:
@@ -145,12 +145,12 @@ def _slice_scores(
     return scores
 
 
-def _sight(examples: Examples, options: Options) -> Sight:
-    images, words = examples.inputs, options.settings.get("words", "auto")
+def _sight(examples: Examples, config: Config) -> Sight:
+    images, words = examples.inputs, config.settings.get("words", "auto")
     assert isinstance(images, Images)
-    lens = open_lens(str(options.backbone), words, True, images, choose_device(options.device))
+    lens = open_lens(str(config.backbone), words, True, images, choose_device(config.device))
     assert lens is not None
-    return Sight(lens.views(images, options.settings.get("precision")), lens.text)
+    return Sight(lens.views(images, config.settings.get("precision")), lens.text)
 
 
 def _minority(examples: Examples, training: Examples) -> np.ndarray:

@@ -27,6 +27,7 @@ _NETWORK = {
     "widths": (600, 300),
     "hidden": 75,
     "dropout": 0,
+    "mediator_dropout": 0,
     "optimiser": "rmsprop",
     "lr": 1e-3,
     "weight_decay": 0,

@@ -26,7 +26,7 @@ from unconfound.benchmarks.tasks.pets_on_scenes import PetsOnScenes
 from unconfound.benchmarks.tasks.train_and_test import Scenes, Waste
 from unconfound.benchmarks.tasks.waterbirds import Waterbirds, WaterbirdsDev
 from unconfound.data.examples import Examples
-from unconfound.pipeline.options import Options
+from unconfound.pipeline.config import Config
 
 _SOURCE_IMAGES, _TARGET_IMAGES, _HELD_OUT_IMAGES = 1000, 400, 200
 _LABELS = 24
@@ -66,7 +66,7 @@ class Trust(Benchmark):
     rows = tuple(row.name for row in variants)
     allows_oracle = False
     others: ClassVar[tuple[type[Benchmark], ...]] = (PacsConfounded, Waterbirds, Waste)
-    _latest: tuple[str, Options, SourceModel] | None = None
+    _latest: tuple[str, Config, SourceModel] | None = None
 
     def trials(self, row: Row) -> Trials:
         pairs = {a: [f"{a}>{b}" for b in STYLES if b != a] for a in STYLES}
@@ -83,11 +83,11 @@ class Trust(Benchmark):
             return _part(task.test(getattr(task, "split", "test")), 0, _TARGET_IMAGES)
         return _part(self.style(split.partition(">")[2]), 0, _TARGET_IMAGES)
 
-    def score_untrained(self, options: Options, split: str, test: Examples) -> Scores:
-        trial, is_plain = split.partition(">")[0], "blocks" in options.settings
-        options = options if is_plain else replace(options, method="auto")
-        if self._latest is None or self._latest[:2] != (trial, options):
-            self._latest = trial, options, SourceModel(self.training(trial), options)
+    def score_untrained(self, config: Config, split: str, test: Examples) -> Scores:
+        trial, is_plain = split.partition(">")[0], "blocks" in config.settings
+        config = config if is_plain else replace(config, method="auto")
+        if self._latest is None or self._latest[:2] != (trial, config):
+            self._latest = trial, config, SourceModel(self.training(trial), config)
         model = self._latest[2]
         accuracy, (low, high) = float(model.right(test).mean()), model.accuracy_range(test)
         held_out = _part(self._source(trial), _SOURCE_IMAGES, _HELD_OUT_IMAGES)
@@ -101,7 +101,7 @@ class Trust(Benchmark):
             "unfamiliar_target": model.unfamiliar(test),
         }
         scores |= {} if is_plain else _adapting(model, test)
-        return scores | (_labelling(model, test) if options.backbone == OBJECT_BACKBONE else {})
+        return scores | (_labelling(model, test) if config.backbone == OBJECT_BACKBONE else {})
 
     def columns(self, by_split: Mapping[str, float]) -> Mapping[str, float]:
         pairs = [value for split, value in by_split.items() if ">" in split]

@@ -36,9 +36,7 @@ class FrontDoorSettings:
         None, "How x' is seen: strided, conv3, conv5, projection, background, or none for z alone."
     )
     hidden: int = setting(256, "Width of the head's hidden layer.", finetune=1024, at_least=1)
-    mediator_dropout: float = setting(
-        0.5, "Rate of the dropout mediator.", at_least=0, below=1, formerly="dropout"
-    )
+    mediator_dropout: float = setting(0.5, "Rate of the dropout mediator.", at_least=0, below=1)
     noise_deviation: float = setting(0.1, "Deviation of the noise mediator.", at_least=0)
     z_dim: int = setting(32, "Size of the vae mediator's latent.", at_least=1)
     x_deviation: float = setting(

@@ -19,9 +19,7 @@ def enough_folds(setup: Setup) -> list[Fold]:
     """The validation images, then folds of the training images until there are enough."""
     data, folds = setup.data, validation_fold(setup)
     rows = data.fold.train
-    numbers = fold_numbers(
-        data.label[rows].numpy(), data.clusters[rows], _FOLDS, setup.options.seed
-    )
+    numbers = fold_numbers(data.label[rows].numpy(), data.clusters[rows], _FOLDS, setup.config.seed)
     part = torch.from_numpy(numbers)
     for number in part.unique().tolist():
         labels = torch.cat([rows[:0], *(data.label[fold.val] for fold in folds)])

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score
 
-from unconfound.pipeline.steps import Answers
+from unconfound.pipeline.steps import HeldOut
 
 _MOST_PAIRS = 500
 _FRACTION = 0.25  # of the usual pair's separation, and of all the classes
 
 
-def merged_classes(with_cue: Answers, without_cue: Answers) -> list[tuple[int, int]]:
+def merged_classes(with_cue: HeldOut, without_cue: HeldOut) -> list[tuple[int, int]]:
     """Pairs of classes that only the cue tells apart. None, unless they are a fair part of all."""
     present = without_cue.label.unique().tolist()
     pairs = _most_confused(without_cue, present)
@@ -31,7 +31,7 @@ def merged_classes(with_cue: Answers, without_cue: Answers) -> list[tuple[int, i
     return merged if len(affected) >= _FRACTION * len(present) else []
 
 
-def _most_confused(answers: Answers, present: list[int]) -> list[tuple[int, int]]:
+def _most_confused(answers: HeldOut, present: list[int]) -> list[tuple[int, int]]:
     n_classes = answers.logits.shape[1]
     confusion = torch.zeros(n_classes, n_classes).index_add_(
         0, answers.label, answers.logits.softmax(1)
@@ -41,7 +41,7 @@ def _most_confused(answers: Answers, present: list[int]) -> list[tuple[int, int]
     return list(zip(first[order].tolist(), second[order].tolist(), strict=True))
 
 
-def _separation(answers: Answers, a: int, b: int) -> float:
+def _separation(answers: HeldOut, a: int, b: int) -> float:
     """The area under the ROC curve of one class against another, above a blind guess's."""
     both = (answers.label == a) | (answers.label == b)
     margin = answers.logits[both, a] - answers.logits[both, b]

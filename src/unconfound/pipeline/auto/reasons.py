@@ -57,10 +57,10 @@ def candidates(trainer: Trainer, trials: Sequence[Trial], chosen: Recipe) -> lis
 
     def accuracy(recipe: Recipe, is_shifted: bool) -> float:
         if not is_shifted:
-            return trainer.answers(trainer.train(recipe), rows).accuracy()
-        return trainer.answers(trainer.train(recipe), rows, chosen.ignore).accuracy(weights)
+            return trainer.held_out(trainer.train(recipe), rows).accuracy()
+        return trainer.held_out(trainer.train(recipe), rows, chosen.ignore).accuracy(weights)
 
     return [
-        Candidate(str(r), r == chosen, accuracy(r, False), accuracy(r, True), None, score)
+        Candidate(str(r), r == chosen, accuracy(r, False), accuracy(r, True), score)
         for r, score in scores.items()
     ]

@@ -13,8 +13,8 @@ from unconfound.model.recipe import Recipe
 from unconfound.pipeline.auto.necessity import merged_classes
 from unconfound.pipeline.datasets import Cues
 from unconfound.pipeline.inputs import Fold
-from unconfound.pipeline.steps import Answers, Proposal, Shift
-from unconfound.pipeline.steps.evidence import MOST_ODDS
+from unconfound.pipeline.steps import HeldOut, Proposal, Shift
+from unconfound.pipeline.steps.proposal import MOST_ODDS
 from unconfound.pipeline.trainer import Trainer
 from unconfound.training.devices import generator
 
@@ -29,8 +29,8 @@ _LEAST_DROP, _LARGE_DROP = 0.07, 0.5
 
 @dataclass(frozen=True)
 class Scored:
-    plain: Answers
-    shifted: Answers
+    plain: HeldOut
+    shifted: HeldOut
     terms: Tensor  # what each held-out image adds to the score
     shifted_accuracy: float
 
@@ -80,10 +80,12 @@ class Trial:
         return self.new.stands_without(self.old) and not self.merged and gain >= min(doubt, cost)
 
 
-def held_out(trainer: Trainer, recipe: Recipe, folds: list[Fold], randomised: Cues) -> Answers:
-    parts = [trainer.answers(trainer.train(recipe, fold), fold.val, randomised) for fold in folds]
+def cross_validate(
+    trainer: Trainer, recipe: Recipe, folds: list[Fold], randomised: Cues
+) -> HeldOut:
+    parts = [trainer.held_out(trainer.train(recipe, fold), fold.val, randomised) for fold in folds]
     heads = [part.heads for part in parts if part.heads is not None]
-    return Answers(
+    return HeldOut(
         torch.cat([part.rows for part in parts]),
         torch.cat([part.logits for part in parts]),
         torch.cat([part.label for part in parts]),
@@ -104,9 +106,9 @@ def try_out(trainer: Trainer, holder: Recipe, proposal: Proposal, folds: list[Fo
 def _score(
     trainer: Trainer, recipe: Recipe, holder: Recipe, shift: Shift, folds: list[Fold]
 ) -> Scored:
-    plain = shifted = held_out(trainer, recipe, folds, holder.ignore)
+    plain = shifted = cross_validate(trainer, recipe, folds, holder.ignore)
     if shift.randomised:
-        shifted = held_out(trainer, recipe, folds, shift.randomised)
+        shifted = cross_validate(trainer, recipe, folds, shift.randomised)
     odds, weights = shift.odds[plain.label], _weights(shift, plain.rows)
     terms = (1 - odds) * plain.right / len(odds) + odds * shifted.right * weights
     return Scored(plain, shifted, terms, shifted.accuracy(weights))
@@ -132,7 +134,7 @@ def _has_room(trainer: Trainer, holder: Recipe, proposal: Proposal, folds: list[
     """Whether the proposal could gain enough to be worth its training."""
     shift = proposal.shift
     assert shift is not None
-    plain = held_out(trainer, holder, folds, holder.ignore)
+    plain = cross_validate(trainer, holder, folds, holder.ignore)
     odds, weights = shift.odds[plain.label], _weights(shift, plain.rows)
     if proposal.keeps:
         return 1 - plain.accuracy() > _WORTH_TRYING
@@ -152,5 +154,7 @@ def _has_room(trainer: Trainer, holder: Recipe, proposal: Proposal, folds: list[
     count = min(len(odds), _SCREENED[trainer.setup.regime])
     places = (odds + 1e-9).multinomial(count, generator=generator("screening"))
     few = [Fold(f.name, f.train, f.val[torch.isin(f.val, plain.rows[places])]) for f in folds]
-    disturbed = held_out(trainer, holder, [fold for fold in few if len(fold.val)], shift.randomised)
+    disturbed = cross_validate(
+        trainer, holder, [fold for fold in few if len(fold.val)], shift.randomised
+    )
     return stake * (float(plain.right[places].mean()) - disturbed.accuracy()) > _WORTH_TRYING

@@ -15,16 +15,15 @@ from unconfound.model.recipe import Recipe
 from unconfound.model.record import Choice
 from unconfound.pipeline.auto.folds import enough_folds, validation_fold
 from unconfound.pipeline.auto.reasons import candidates, reason
-from unconfound.pipeline.auto.scoring import Trial, held_out, try_out
+from unconfound.pipeline.auto.scoring import Trial, cross_validate, try_out
 from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.setup import Setup
-from unconfound.pipeline.steps import Proposal, Shift, Standing
+from unconfound.pipeline.steps import Proposal, SearchState, Shift
 from unconfound.pipeline.trainer import Trainer
 from unconfound.training.devices import generator
 
 _RIVAL_METHODS = ("csg-ind", "frontdoor")
-# csg-da is no longer a candidate, but its settings are still accepted.
-CANDIDATE_METHODS = ("erm", "view-probes", *_RIVAL_METHODS, "csg-da")
+CANDIDATE_METHODS = ("erm", "view-probes", *_RIVAL_METHODS)
 
 _FEWEST_TO_COMPARE = 10
 _MOST_AUDITED_AGAIN = 1500
@@ -44,7 +43,7 @@ def starting_recipe(trainer: Trainer) -> Recipe:
     method = "view-probes" if trainer.setup.has_views else "erm"
     for rival in _RIVAL_METHODS:
         trainer.check(Recipe(rival))
-    return Recipe(method).taking(**trainer.asked(method))
+    return Recipe(method).taking(**trainer.requested(method))
 
 
 def choose(trainer: Trainer, recipe: Recipe, audit: Audit | None) -> Decision:
@@ -65,7 +64,7 @@ def choose(trainer: Trainer, recipe: Recipe, audit: Audit | None) -> Decision:
         ]
     trainer.train(recipe)  # The steps remark on what they did to it.
     table = candidates(trainer, trials, recipe)
-    reasons += [line for step in trainer.steps.values() for line in step.remarks(recipe)]
+    reasons += [line for step in trainer.steps.values() for line in step.reasons(recipe)]
     wants_all = setup.regime == "features" and (setup.has_views or recipe.value("adjust"))
     refit = bool(wants_all and len(data.fold.val) and not data.validation_was_given)
     if refit:
@@ -83,7 +82,7 @@ def _search(
 ) -> tuple[Recipe, list[Trial]]:
     setup = trainer.setup
     trials: list[Trial] = []
-    proposers: list[Callable[[Standing], Proposal | None]]
+    proposers: list[Callable[[SearchState], Proposal | None]]
     proposers = [*(step.propose for step in trainer.steps.values()), partial(_rival, setup, trials)]
     audited: tuple[str, ...] = ()
     for propose in proposers:
@@ -92,9 +91,9 @@ def _search(
                 audit, audited = _audit_what_is_left(setup, audit, recipe), recipe.ignore
             # A proposal that was taken without a contest has not been cross-validated.
             judged = next((t.holder for t in trials if t.proposal.shift is None), recipe)
-            answers = held_out(trainer, judged, folds, judged.ignore)
+            answers = cross_validate(trainer, judged, folds, judged.ignore)
             seen = {recipe, *(r for t in trials for r in (t.holder, t.proposal.recipe))}
-            proposal = propose(Standing(recipe, answers, audit, seen, _kept(trials)))
+            proposal = propose(SearchState(recipe, answers, audit, seen, _kept(trials)))
             if proposal is None:
                 break
             own_folds = validation_fold(setup) if proposal.is_costly else folds
@@ -102,19 +101,19 @@ def _search(
             loser = recipe if trials[-1].is_won else proposal.recipe
             recipe = proposal.recipe if trials[-1].is_won else recipe
             if loser.ignore != recipe.ignore:
-                setup.supply.forget(loser.ignore)
+                setup.datasets.forget(loser.ignore)
     return recipe, trials
 
 
-def _rival(setup: Setup, trials: list[Trial], standing: Standing) -> Proposal | None:
+def _rival(setup: Setup, trials: list[Trial], state: SearchState) -> Proposal | None:
     """The papers' methods, where a candidate is only a head on frozen features."""
-    classes, recipe = len(setup.data.classes), standing.recipe
+    classes, recipe = len(setup.data.classes), state.recipe
     if setup.regime != "features" or not _can_compare(setup, validation_fold(setup)):
         return None
     if setup.has_views:
         # There they take the background out, and read no class names.
         is_wanted = recipe.value("adjust") and BACKGROUND in setup.covariates.acting
-        if not is_wanted or setup.options.descriptions:
+        if not is_wanted or setup.config.describe:
             return None
         recipe = recipe.taking(anchor=False, weigh=False)
     shifts = [trial.proposal.shift for trial in trials if trial.has_cue_out]
@@ -122,8 +121,8 @@ def _rival(setup: Setup, trials: list[Trial], standing: Standing) -> Proposal | 
     for method in _RIVAL_METHODS:
         rival = replace(recipe, method=method)
         is_too_slow = method == "frontdoor" and classes > _MOST_CLASSES_FOR_FRONTDOOR
-        if rival not in standing.proposed and not is_too_slow:
-            finding = f"{method} was tried in place of {standing.recipe.method}."
+        if rival not in state.proposed and not is_too_slow:
+            finding = f"{method} was tried in place of {state.recipe.method}."
             return Proposal(rival, finding, shift or Shift(torch.zeros(classes)), is_costly=True)
     return None
 
@@ -146,7 +145,7 @@ def _kept(trials: list[Trial]) -> list[str]:
 
 def _audit_what_is_left(setup: Setup, audit: Audit, recipe: Recipe) -> Audit:
     """Whatever still predicts the label was not a side effect of what has gone."""
-    data, intervention = setup.data, setup.supply.intervention(recipe.ignore)
+    data, intervention = setup.data, setup.datasets.intervention(recipe.ignore)
     labels, size = data.label.numpy(), intervention.size
     limit = max(min(_MOST_AUDITED_AGAIN, sample_limit(size)), 8 * len(data.classes))
     rows = balanced_rows(labels, limit, np.random.default_rng(0))

@@ -3,10 +3,10 @@
 import importlib
 import pkgutil
 
-from unconfound.pipeline.steps.evidence import Answers, Proposal, Shift, Standing
-from unconfound.pipeline.steps.step import Lesson, Step, all_steps
+from unconfound.pipeline.steps.proposal import HeldOut, Proposal, SearchState, Shift
+from unconfound.pipeline.steps.step import Step, TrainingJob, all_steps
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
-__all__ = ["Answers", "Lesson", "Proposal", "Shift", "Standing", "Step", "all_steps"]
+__all__ = ["HeldOut", "Proposal", "SearchState", "Shift", "Step", "TrainingJob", "all_steps"]

@@ -13,7 +13,7 @@ from unconfound.model.recipe import PLAIN_ERM, Recipe
 from unconfound.model.record import Adaptation, ClassChange
 from unconfound.pipeline.pseudo_labels import relabel
 from unconfound.pipeline.setup import Setup
-from unconfound.pipeline.steps.step import Lesson, Step, Train, register_step
+from unconfound.pipeline.steps.step import Step, Train, TrainingJob, register_step
 from unconfound.settings import setting
 from unconfound.training.devices import generator
 from unconfound.training.feeds import Feed, SubsetFeed
@@ -37,7 +37,7 @@ class Adapt(Step):
     Settings = AdaptSettings
     needs_teacher = True
 
-    def asked(self, method: str) -> bool:
+    def requested(self, method: str) -> bool:
         if self.settings.adapt is not None or self.setup.data.target is None:
             return bool(self.settings.adapt)
         if method_class(method).needs.target:
@@ -58,18 +58,18 @@ class Adapt(Step):
                 "Add more, or leave out --target."
             )
 
-    def teach(self, lesson: Lesson, value: bool) -> Lesson:
-        teacher, target = lesson.teacher, self._target()
+    def apply(self, job: TrainingJob, value: bool) -> TrainingJob:
+        teacher, target = job.teacher, self._target()
         assert teacher is not None
         logits = logits_of(teacher, target)
-        label = relabel(logits, self._features(teacher, target), self._usual_logits(lesson))
+        label = relabel(logits, self._features(teacher, target), self._usual_logits(job))
         if label.equal(logits.argmax(1)):
-            return lesson  # Nothing speaks against the teacher, so the model stays as it is.
-        for_training = self.setup.supply.target_for_training(lesson.recipe.ignore)
+            return job  # Nothing speaks against the teacher, so the model stays as it is.
+        for_training = self.setup.datasets.target_for_training(job.recipe.ignore)
         assert for_training is not None
-        return replace(lesson, data=lesson.data.plus(SubsetFeed(for_training, target.rows), label))
+        return replace(job, data=job.data.plus(SubsetFeed(for_training, target.rows), label))
 
-    def account(self, recipe: Recipe, train: Train) -> dict[str, Any]:
+    def record_fields(self, recipe: Recipe, train: Train) -> dict[str, Any]:
         if recipe.value(self.name):
             unadapted = recipe.taking(adapt=None)
         elif method_class(recipe.method).needs.target and self.setup.settings.baseline:
@@ -84,7 +84,7 @@ class Adapt(Step):
         return {"adaptation": Adaptation(str(unadapted), len(before), int(moved.sum()), changes)}
 
     def _target(self) -> SubsetFeed:
-        target = self.setup.supply.target
+        target = self.setup.datasets.target
         assert target is not None
         return SubsetFeed(target, _sample(len(target)))
 
@@ -96,11 +96,11 @@ class Adapt(Step):
         features = torch.cat([teacher.encoder(x).cpu() for x in target.chunks()])
         return [features[:, block] for block in self.setup.frontend.preprocessing.blocks.values()]
 
-    def _usual_logits(self, lesson: Lesson) -> Tensor:
-        assert lesson.teacher is not None
-        rows, classes = lesson.fold.train, len(self.setup.data.classes)
+    def _usual_logits(self, job: TrainingJob) -> Tensor:
+        assert job.teacher is not None
+        rows, classes = job.fold.train, len(self.setup.data.classes)
         rows = rows[_sample(len(rows))]
-        logits = logits_of(lesson.teacher, self.setup.supply.for_scoring((), rows))
+        logits = logits_of(job.teacher, self.setup.datasets.for_scoring((), rows))
         label = self.setup.data.label[rows]
         sums = torch.zeros(classes, classes).index_add_(0, label, logits)
         return sums / label.bincount(minlength=classes).clamp_min(1)[:, None]

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from unconfound.model.model import Model
-from unconfound.pipeline.steps.evidence import Answers
+from unconfound.pipeline.steps.proposal import HeldOut
 from unconfound.pipeline.steps.step import Step, register_step
 from unconfound.settings import setting
 
@@ -27,7 +27,7 @@ class Calibrate(Step):
     stage = 90
     Settings = CalibrateSettings
 
-    def finish(self, model: Model, held_out: Answers) -> None:
+    def finish(self, model: Model, held_out: HeldOut) -> None:
         if self.settings.calibrate and len(held_out.label) >= _FEWEST_IMAGES:
             model.temperature = fit_temperature(held_out.logits, held_out.label)
 

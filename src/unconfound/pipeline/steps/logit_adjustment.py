@@ -10,8 +10,8 @@ import torch
 from unconfound.audit.propensity import independence_weights
 from unconfound.errors import UnconfoundError
 from unconfound.model.recipe import Recipe
-from unconfound.pipeline.steps.evidence import MOST_ODDS, Proposal, Shift, Standing
-from unconfound.pipeline.steps.step import Lesson, Step, register_step
+from unconfound.pipeline.steps.proposal import MOST_ODDS, Proposal, SearchState, Shift
+from unconfound.pipeline.steps.step import Step, TrainingJob, register_step
 from unconfound.settings import setting
 
 _LONGER_ON_FEATURES = 3
@@ -23,12 +23,12 @@ class AdjustSettings:
 
 
 @register_step
-class Adjust(Step):
+class LogitAdjustment(Step):
     name = "adjust"
     stage = 20
     Settings = AdjustSettings
 
-    def asked(self, method: str) -> bool:
+    def requested(self, method: str) -> bool:
         if self.settings.adjust is False and self.setup.covariates.insisted:
             raise UnconfoundError(
                 f"'{self.setup.covariates.insisted[0]}' is removed by adjusting for it, but the "
@@ -37,18 +37,18 @@ class Adjust(Step):
         if self.settings.adjust is not None:
             return self.settings.adjust
         # A place is seldom what is meant by a label, so on views auto starts without it.
-        is_usual = self.setup.options.method == "auto" and self.setup.has_views
+        is_usual = self.setup.config.method == "auto" and self.setup.has_views
         return bool(self.setup.covariates.insisted or (is_usual and self.setup.covariates.names))
 
-    def propose(self, standing: Standing) -> Proposal | None:
+    def propose(self, state: SearchState) -> Proposal | None:
         """The opposite of what the recipe does now."""
-        covariates, recipe, held_out = self.setup.covariates, standing.recipe, standing.held_out
+        covariates, recipe, held_out = self.setup.covariates, state.recipe, state.held_out
         is_adjusted = bool(recipe.value(self.name))
         other = recipe.taking(adjust=not is_adjusted)
-        is_decided = self.settings.adjust is not None or covariates.insisted or standing.kept
-        if is_decided or other in standing.proposed or standing.audit is None:
+        is_decided = self.settings.adjust is not None or covariates.insisted or state.kept
+        if is_decided or other in state.proposed or state.audit is None:
             return None
-        flagged = [cue for cue in standing.audit.cues if cue.flagged]
+        flagged = [cue for cue in state.audit.cues if cue.flagged]
         suspects = [cue for cue in flagged if cue.name in covariates.names]
         if not suspects:
             return None
@@ -59,11 +59,11 @@ class Adjust(Step):
         # Hard images raise the reweighted error on any data. A shortcut multiplies it.
         odds = 1 if is_adjusted else max(0, 1 - errors[0] / max(errors[1], 1e-9)) ** 2
         shift = Shift(torch.full((propensities.shape[1],), MOST_ODDS * odds), (), weights)
-        finding = " ".join(cue.sentence(standing.audit.chance) for cue in suspects[:2])
+        finding = " ".join(cue.sentence(state.audit.chance) for cue in suspects[:2])
         names = tuple(cue.name for cue in suspects)
         return Proposal(other, finding, shift, *(((), names) if is_adjusted else (names, ())))
 
-    def remarks(self, recipe: Recipe) -> list[str]:
+    def reasons(self, recipe: Recipe) -> list[str]:
         if not (recipe.value(self.name) and self.setup.lens):
             return []
         covariates = self.setup.covariates
@@ -72,14 +72,14 @@ class Adjust(Step):
             lines.append("As no object stands out, the model reads mostly the whole image.")
         return lines
 
-    def teach(self, lesson: Lesson, value: bool) -> Lesson:
-        fold, validation = lesson.fold, lesson.validation
-        offsets = self.setup.covariates.offsets(lesson.recipe.ignore, fold)
-        # Only the few counter-examples teach much now, and on features steps are cheap.
-        is_slow = self.setup.regime == "features" and not self.has_heads(lesson.recipe.method)
+    def apply(self, job: TrainingJob, value: bool) -> TrainingJob:
+        fold, validation = job.fold, job.validation
+        offsets = self.setup.covariates.offsets(job.recipe.ignore, fold)
+        # Only the few counter-examples apply much now, and on features steps are cheap.
+        is_slow = self.setup.regime == "features" and not self.has_heads(job.recipe.method)
         return replace(
-            lesson,
-            data=replace(lesson.data, offset=offsets[fold.train]),
+            job,
+            data=replace(job.data, offset=offsets[fold.train]),
             validation=validation and replace(validation, offset=offsets[fold.val]),
-            stretch=_LONGER_ON_FEATURES if is_slow else 1,
+            length_factor=_LONGER_ON_FEATURES if is_slow else 1,
         )

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from unconfound.pipeline.setup import Setup
-from unconfound.pipeline.steps.evidence import Answers, Proposal, Standing
-from unconfound.pipeline.steps.step import Lesson, Step, register_step
+from unconfound.pipeline.steps.proposal import HeldOut, Proposal, SearchState
+from unconfound.pipeline.steps.step import Step, TrainingJob, register_step
 
 # Before a background, and without one. Heads that cannot see the background start ahead, since
 # training images may hold no counter-example to show what the others lean on.
@@ -24,7 +24,7 @@ _PRIOR_STRENGTH = 2  # the penalty on a squared log ratio, in images' worth of l
 
 
 @register_step
-class Weigh(Step):
+class Stacking(Step):
     name = "weigh"
     stage = 40
 
@@ -32,11 +32,11 @@ class Weigh(Step):
         super().__init__(setup)
         self._trust = 0.0
 
-    def asked(self, method: str) -> bool:
+    def requested(self, method: str) -> bool:
         return self.has_heads(method) and len(self.setup.frontend.preprocessing.blocks) > 1
 
-    def propose(self, standing: Standing) -> Proposal | None:
-        recipe, held_out = standing.recipe, standing.held_out
+    def propose(self, state: SearchState) -> Proposal | None:
+        recipe, held_out = state.recipe, state.held_out
         if recipe.value(self.name) is not True or held_out.heads is None:
             return None
         offsets = torch.zeros_like(held_out.logits)
@@ -49,10 +49,10 @@ class Weigh(Step):
         weighed = recipe.taking(weigh=tuple(round(share, 3) for share in shares.tolist()))
         return Proposal(weighed, f"Weighed on held-out images, the heads count: {listed}.")
 
-    def teach(self, lesson: Lesson, value: bool | tuple[float, ...]) -> Lesson:
-        self._trust = lesson.trust
+    def apply(self, job: TrainingJob, value: bool | tuple[float, ...]) -> TrainingJob:
+        self._trust = job.trust
         shares = self._prior() if value is True else torch.tensor(value)
-        return replace(lesson, start={**lesson.start, "shares": shares})
+        return replace(job, buffers={**job.buffers, "shares": shares})
 
     def _prior(self) -> Tensor:
         blocks, clarity = (
@@ -67,7 +67,7 @@ class Weigh(Step):
 
 
 @torch.enable_grad()
-def fit_shares(held_out: Answers, offsets: Tensor, prior: Tensor) -> Tensor:
+def fit_shares(held_out: HeldOut, offsets: Tensor, prior: Tensor) -> Tensor:
     """Stacking: the shares under which the labels are likeliest, given what the cues say."""
     heads, label = held_out.heads, held_out.label
     assert heads is not None

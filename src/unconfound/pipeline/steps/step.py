@@ -12,7 +12,7 @@ from unconfound.model.model import Model
 from unconfound.model.recipe import Recipe
 from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.setup import Setup
-from unconfound.pipeline.steps.evidence import Answers, Proposal, Standing
+from unconfound.pipeline.steps.proposal import HeldOut, Proposal, SearchState
 from unconfound.training.batches import TrainingSet
 from unconfound.training.selection import Validation
 
@@ -20,15 +20,15 @@ Train = Callable[[Recipe], Method]  # on the rows that the final model learnt fr
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingJob:
     """What one run learns from. Each step of its recipe returns a changed copy."""
 
     recipe: Recipe
     fold: Fold
     data: TrainingSet
     validation: Validation | None
-    stretch: int = 1  # multiplies the automatic number of steps
-    start: Mapping[str, Tensor] = field(default_factory=dict)  # values for the method's buffers
+    length_factor: int = 1  # multiplies the automatic number of steps
+    buffers: Mapping[str, Tensor] = field(default_factory=dict)  # the method's, at the start
     trust: float = 0.0  # in the class names, from 0 to 1
     teacher: Method | None = None  # for the step that asks for one
 
@@ -45,30 +45,30 @@ class Step:
         self.setup = setup
         self.settings: Any = setup.resolve(self.Settings)
 
-    def asked(self, method: str) -> Any:
+    def requested(self, method: str) -> Any:
         """The value that the user's options give this step, which `auto` starts from."""
         return None
 
     def check(self, value: Any) -> None:
         """Refuse a value that cannot run, before any features are extracted."""
 
-    def propose(self, standing: Standing) -> Proposal | None:
+    def propose(self, state: SearchState) -> Proposal | None:
         """A change for `auto` to score. It asks again after each, until there is none."""
         return None
 
-    def remarks(self, recipe: Recipe) -> list[str]:
+    def reasons(self, recipe: Recipe) -> list[str]:
         """Sentences for `auto`'s reasons, on what this step does in the chosen recipe."""
         return []
 
-    def teach(self, lesson: Lesson, value: Any) -> Lesson:
+    def apply(self, job: TrainingJob, value: Any) -> TrainingJob:
         """Called before each run whose recipe takes this step."""
-        return lesson
+        return job
 
-    def account(self, recipe: Recipe, train: Train) -> dict[str, Any]:
+    def record_fields(self, recipe: Recipe, train: Train) -> dict[str, Any]:
         """Fields of the record, on what this step did to the final model."""
         return {}
 
-    def finish(self, model: Model, held_out: Answers) -> None:
+    def finish(self, model: Model, held_out: HeldOut) -> None:
         """Called once on the final model of every fit that has validation images."""
 
     @staticmethod

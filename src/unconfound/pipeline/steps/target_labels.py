@@ -14,7 +14,7 @@ from unconfound.data.examples import Examples
 from unconfound.data.splits import encode, fold_numbers
 from unconfound.model.recipe import Recipe
 from unconfound.model.record import TargetLabels
-from unconfound.pipeline.steps.step import Lesson, Step, Train, register_step
+from unconfound.pipeline.steps.step import Step, Train, TrainingJob, register_step
 from unconfound.training.feeds import Feed, SubsetFeed
 from unconfound.training.selection import logits_of
 
@@ -29,18 +29,18 @@ class LearnTargetLabels(Step):
     name = "target_labels"
     stage = 45  # before adaptation, whose teacher then knows them
 
-    def asked(self, method: str) -> bool:
+    def requested(self, method: str) -> bool:
         return self.setup.data.target_labels is not None
 
-    def teach(self, lesson: Lesson, value: bool | tuple[int, ...]) -> Lesson:
+    def apply(self, job: TrainingJob, value: bool | tuple[int, ...]) -> TrainingJob:
         rows = torch.arange(len(self._label))
         if value is not True:
             rows = rows[torch.isin(self._folds, torch.tensor(value))]
-        rows = rows.repeat(math.ceil(_WEIGHT * len(lesson.data.label) / len(rows)))
-        feed = self.setup.supply.varied(self._feed, lesson.recipe.ignore)
-        return replace(lesson, data=lesson.data.plus(SubsetFeed(feed, rows), self._label[rows]))
+        rows = rows.repeat(math.ceil(_WEIGHT * len(job.data.label) / len(rows)))
+        feed = self.setup.datasets.varied(self._feed, job.recipe.ignore)
+        return replace(job, data=job.data.plus(SubsetFeed(feed, rows), self._label[rows]))
 
-    def account(self, recipe: Recipe, train: Train) -> dict[str, Any]:
+    def record_fields(self, recipe: Recipe, train: Train) -> dict[str, Any]:
         if not recipe.value(self.name):
             return {}
         folds, count = self._folds.unique().tolist(), len(self._label)
@@ -64,7 +64,7 @@ class LearnTargetLabels(Step):
     @cached_property
     def _feed(self) -> Feed:
         setup = self.setup
-        return setup.frontend.feed(self._examples.inputs, setup.supply.precision, keep=True)
+        return setup.frontend.feed(self._examples.inputs, setup.datasets.precision, keep=True)
 
     @cached_property
     def _label(self) -> Tensor:
@@ -73,5 +73,5 @@ class LearnTargetLabels(Step):
     @cached_property
     def _folds(self) -> Tensor:
         clusters: np.ndarray = cluster_numbers(self._examples)  # Copies stay in one fold.
-        seed = self.setup.options.seed
+        seed = self.setup.config.seed
         return torch.from_numpy(fold_numbers(self._label.numpy(), clusters, _FOLDS, seed))

@@ -16,7 +16,7 @@ from unconfound.data.names import some_of
 from unconfound.errors import UnconfoundError
 from unconfound.model.recipe import Recipe
 from unconfound.pipeline.setup import Setup
-from unconfound.pipeline.steps.step import Lesson, Step, register_step
+from unconfound.pipeline.steps.step import Step, TrainingJob, register_step
 from unconfound.settings import setting
 
 _WORD_BLOCKS = ("words", "object words")
@@ -31,7 +31,7 @@ class AnchorSettings:
 
 
 @register_step
-class Anchor(Step):
+class ZeroShotPrior(Step):
     name = "anchor"
     stage = 30
     Settings = AnchorSettings
@@ -40,7 +40,7 @@ class Anchor(Step):
         super().__init__(setup)
         self._trust = torch.zeros(len(setup.data.classes))  # in the latest run, by its best head
 
-    def remarks(self, recipe: Recipe) -> list[str]:
+    def reasons(self, recipe: Recipe) -> list[str]:
         if not recipe.value(self.name):
             return []
         pairs = zip(self.setup.data.classes, self._trust.tolist(), strict=True)
@@ -52,8 +52,8 @@ class Anchor(Step):
             "To say what one means, add --describe NAME=TEXT."
         ]
 
-    def asked(self, method: str) -> bool:
-        setup, described = self.setup, dict(self.setup.options.descriptions)
+    def requested(self, method: str) -> bool:
+        setup, described = self.setup, self.setup.config.describe
         if unknown := [repr(name) for name in described if name not in setup.data.classes]:
             raise UnconfoundError(
                 f"--describe names {some_of(unknown)}, but the classes are "
@@ -68,17 +68,17 @@ class Anchor(Step):
             )
         return is_anchored
 
-    def teach(self, lesson: Lesson, value: bool) -> Lesson:
-        setup, data = self.setup, lesson.data
+    def apply(self, job: TrainingJob, value: bool) -> TrainingJob:
+        setup, data = self.setup, job.data
         assert setup.lens is not None and setup.lens.text is not None
-        described = dict(setup.options.descriptions)
+        described = setup.config.describe
         pairs = zip(setup.data.classes, as_words(setup.data.classes), strict=True)
         names = [described.get(name) or words for name, words in pairs]
         is_distinct = torch.tensor([names.count(name) == 1 for name in names])
         texts = _SCALE * torch.from_numpy(setup.lens.text.things(names)).T
 
         rows = torch.linspace(0, len(data.label) - 1, min(len(data.label), _MOST_JUDGED)).long()
-        x = setup.supply.for_scoring(lesson.recipe.ignore, lesson.fold.train).x(rows).cpu()
+        x = setup.datasets.for_scoring(job.recipe.ignore, job.fold.train).x(rows).cpu()
         # A name can carry the shortcut, as "waterbird" likes water. These weights take that away.
         offset = torch.zeros(len(rows), len(names)) if data.offset is None else data.offset[rows]
         weights = independence_weights(offset, data.label[rows]).float()
@@ -93,8 +93,8 @@ class Anchor(Step):
                 trust = is_distinct * trust_in_names(scores - centre, data.label[rows], weights)
                 anchor[block], bias[head] = trust * texts, -trust * centre
                 self._trust = self._trust.maximum(trust)
-        start = {**lesson.start, "anchor": anchor, "anchor_bias": bias}
-        return replace(lesson, start=start, trust=float(self._trust.mean()))
+        buffers = {**job.buffers, "anchor": anchor, "anchor_bias": bias}
+        return replace(job, buffers=buffers, trust=float(self._trust.mean()))
 
 
 def trust_in_names(scores: Tensor, label: Tensor, weights: Tensor) -> Tensor:

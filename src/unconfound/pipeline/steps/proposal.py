@@ -1,4 +1,4 @@
-"""What steps and `auto` say to each other: held-out answers, and proposals."""
+"""A step's proposal to `auto`, and the held-out logits and search state that it is made from."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ MOST_ODDS = 0.9  # even a perfect cue may be real signal
 
 
 @dataclass(frozen=True)
-class Answers:
+class HeldOut:
     """Logits of labelled rows, from models that did not train on them."""
 
     rows: Tensor
@@ -51,11 +51,11 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Standing:
-    """Where `auto` has got to."""
+class SearchState:
+    """The best recipe so far, and what is known about it."""
 
     recipe: Recipe
-    held_out: Answers  # of that recipe, with its ignored cues randomised
+    held_out: HeldOut  # of that recipe, with its ignored cues randomised
     audit: Audit | None  # of what the recipe's interventions leave
     proposed: Collection[Recipe]
     kept: Collection[str]  # cues whose removal was tried, and lost

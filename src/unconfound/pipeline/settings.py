@@ -1,20 +1,14 @@
-"""What the user asked for."""
+"""Settings that belong to neither a method, a step nor the training loop."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
-
-from torch import nn
+from dataclasses import dataclass
+from typing import Literal
 
 from unconfound.backbones.encoder import Activation
-from unconfound.model.record import Request
 from unconfound.settings import setting
 
 
 @dataclass(frozen=True)
 class FitSettings:
-    """Settings that belong to neither a method nor the training loop."""
-
     image_size: tuple[int, ...] = setting(
         (), "Side, or height,width, that images are resized to; empty for automatic.", at_least=4
     )
@@ -46,34 +40,3 @@ class FitSettings:
     gallery: int = setting(
         300, "Training images whose thumbnails are saved for explain.", at_least=0
     )
-
-
-@dataclass(frozen=True)
-class Options:
-    method: str = "auto"
-    backbone: str | nn.Module = "auto"
-    finetune: bool = False
-    ignore: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    seed: int = 0
-    device: str = "auto"
-    ignore_in_photos: tuple[str, ...] = ()  # cues that only views show
-    keep_in_photos: tuple[str, ...] = ()
-    concepts: tuple[str, ...] = ()
-    own_settings: Mapping[str, Any] = field(default_factory=dict)  # that hide a shared one
-    descriptions: tuple[tuple[str, str], ...] = ()  # a class, and what its name means
-
-    def request(self, has_views: bool = False) -> Request:
-        backbone = self.backbone if isinstance(self.backbone, str) else type(self.backbone).__name__
-        return Request(
-            self.method,
-            backbone,
-            self.finetune,
-            [*self.ignore, *self.ignore_in_photos * has_views],
-            [*self.keep, *self.keep_in_photos * has_views],
-            {**self.settings, **self.own_settings},
-            self.seed,
-            list(self.concepts),
-            dict(self.descriptions),
-        )

@@ -1,12 +1,11 @@
 """The one place where a fit's record is built."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from unconfound.audit import Audit
-from unconfound.cues.photo import BACKGROUND
+from unconfound.audit import Audit, Finding
+from unconfound.cues.photo import BACKGROUND, STYLE, nameable_cues
 from unconfound.model.record import Accuracies, Choice, Counts, Record, Selection
-from unconfound.pipeline.cautions import cautions
 from unconfound.pipeline.trainer import Trained, Trainer
 
 
@@ -18,22 +17,22 @@ def make_record(
     audit: Audit | None,
     given: Mapping[str, Any],
 ) -> Record:
-    """`given` holds what only the caller knows, such as `job` and the steps' accounts."""
+    """`given` holds what only the caller knows, such as `job` and the steps' fields."""
     setup, history = trainer.setup, trained.outcome.history
     data, fold = setup.data, setup.data.fold
     groups = [setup.settings, *(step.settings for step in trainer.steps.values()), trained.training]
     settings = {name: value for group in groups for name, value in vars(group).items()}
     source = "given" if data.validation_was_given else "held out"
-    request, recipe = setup.options.request(setup.has_views), trained.recipe
+    request, recipe = setup.request, trained.recipe
     adjusted_for = setup.covariates.acting if recipe.value("adjust") else []
-    handled = [*recipe.ignore, *adjusted_for, *request.keep, *setup.options.keep_in_photos]
+    handled = [*recipe.ignore, *adjusted_for, *setup.config.keep]
     handled += [BACKGROUND] if trained.method.removes_background else []
     kept = choice.kept if choice else []
     unseen = [] if data.has_images else ["Embeddings have no pixels, so no cue was looked at."]
     return Record(
         request=request,
         recipe=recipe,
-        settings=settings | {"precision": setup.supply.precision},
+        settings=settings | {"precision": setup.datasets.precision},
         data=Counts(
             training=len(fold.train),
             validation=len(fold.val),
@@ -50,8 +49,9 @@ def make_record(
         validation=_accuracies(trainer, trained, baseline) if len(fold.val) else None,
         auto=choice,
         adjusted_for=adjusted_for,
-        warnings=cautions(audit, handled, kept, setup.has_views) if audit else [],
+        warnings=_cues_left_in(audit, handled, kept, setup.has_views) if audit else [],
         not_seen=audit.not_seen if audit else unseen,
+        label_values=data.label_values,
         **given,
     )
 
@@ -60,11 +60,31 @@ def _accuracies(trainer: Trainer, trained: Trained, baseline: Trained | None) ->
     rows, ignored = trainer.setup.data.fold.val, trained.recipe.ignore
 
     def accuracy(model: Trained | None, randomised: tuple[str, ...]) -> float | None:
-        return None if model is None else trainer.answers(model, rows, randomised).accuracy()
+        return None if model is None else trainer.held_out(model, rows, randomised).accuracy()
 
     return Accuracies(
-        accuracy=trainer.answers(trained, rows).accuracy(),
+        accuracy=trainer.held_out(trained, rows).accuracy(),
         erm_accuracy=accuracy(baseline, ()),
         intervened_accuracy=accuracy(trained, ignored) if ignored else None,
         erm_intervened_accuracy=accuracy(baseline, ignored) if ignored else None,
     )
+
+
+def _cues_left_in(
+    audit: Audit, handled: Collection[str], kept: Collection[str], has_views: bool
+) -> list[str]:
+    """`handled` were removed, or kept on request. `kept` stayed after a trial without them."""
+    suspects = [cue for cue in audit.cues if cue in audit.shortcuts or cue.name in kept]
+    return [
+        f"{cue.sentence(audit.chance)} It was left in. {_way_out(cue, has_views)}"
+        for cue in suspects
+        if cue.name not in handled
+    ]
+
+
+def _way_out(cue: Finding, has_views: bool) -> str:
+    if cue.name not in nameable_cues():
+        return "No flag removes it: save or take all the images in the same way."
+    needs_views = cue.name in (BACKGROUND, STYLE) and not has_views
+    also = " and --set views=true, on the default backbone" if needs_views else ""
+    return f"If it is a shortcut, remove it with --ignore {cue.name}{also}."
