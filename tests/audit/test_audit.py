@@ -52,7 +52,7 @@ def test_side_effects_are_explained_but_a_second_shortcut_is_not():
 def test_shuffled_labels_flag_nothing(count, classes):
     labels = np.arange(count) % classes
     planted = plant("colour", scenes(count, side=12), labels, classes, seed=0)
-    result = audit(planted, np.random.default_rng(0).permutation(labels))
+    result = audit(planted, np.random.default_rng(1).permutation(labels))
     assert result.chance == 1 / classes
     assert not any(cue.flagged for cue in result.cues)
 

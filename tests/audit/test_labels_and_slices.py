@@ -12,13 +12,12 @@ from sklearn.datasets import load_digits
 
 from unconfound import UnconfoundError, UnconfoundWarning, commands
 from unconfound.audit.answers import Answers, read_answers
-from unconfound.audit.heads import compact
 from unconfound.audit.label_issues import Evidence, check_labels
-from unconfound.audit.propensity import unit_spread
 from unconfound.audit.slices import Looks, find_weak_slices
 from unconfound.data.examples import Examples
 from unconfound.data.reading import read_labelled
 from unconfound.data.sources import ArrayImages
+from unconfound.stats.probe import principal_components, unit_spread
 
 COUNT = 600
 ROWS, LABELS = np.arange(COUNT), np.arange(COUNT) % 2
@@ -30,7 +29,9 @@ def noisy(signal, strength, seed):
 
 
 def label_check(subject, labels, cues=(), clusters=ROWS):
-    evidence = Evidence("objects", compact(subject), lambda: list(map(unit_spread, cues)))
+    evidence = Evidence(
+        "objects", principal_components(subject), lambda: list(map(unit_spread, cues))
+    )
     return check_labels(BLANK.inputs, evidence, labels, clusters, ["a", "b", "c"], seed=0)
 
 

@@ -13,7 +13,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from unconfound.methods.cnbb import balancing_weights, imbalance
-from unconfound.methods.dfr import is_held_out
+from unconfound.stats.folds import held_out_by_index
 
 BATCH = make_batch(6)
 
@@ -98,14 +98,14 @@ def test_groupdro_leaves_absent_groups_out():
 
 @pytest.mark.parametrize("period", [1, 2, 5, 10])
 def test_dfr_holds_out_its_share_of_classes_that_take_turns(period):
-    held_out = is_held_out(torch.arange(2000), 0.2).reshape(-1, period).double().mean(0)
+    held_out = held_out_by_index(torch.arange(2000), 0.2).reshape(-1, period).double().mean(0)
     assert_close(held_out, torch.full_like(held_out, 0.2), atol=0.02, rtol=0)
-    assert not is_held_out(torch.arange(2000), 0).any()
+    assert not held_out_by_index(torch.arange(2000), 0).any()
 
 
 def test_dfr_trains_its_features_without_the_held_out_rows():
     method, batch = build("dfr", hidden=5, dropout=0, held_out=0.4), make_batch(20)
-    held_out = is_held_out(batch.index, 0.4)
+    held_out = held_out_by_index(batch.index, 0.4)
     assert_close(method.loss(batch)["cross_entropy"], losses_of(method, batch)[~held_out].mean())
     assert method.loss(make_batch(2, index=batch.index[held_out][:2]))["cross_entropy"] == 0
 
@@ -116,7 +116,7 @@ def test_dfr_refits_on_held_out_rows_but_uses_all_of_a_tiny_group():
     weights = method.refit_weights(index, group)
     assert_close(weights[:5], torch.tensor([1 / 3] + [1 / 12] * 4))
     assert_close(weights[5:].sum(), torch.tensor(1 / 3))
-    assert torch.equal(weights[5:] > 0, is_held_out(index[5:], 0.2))
+    assert torch.equal(weights[5:] > 0, held_out_by_index(index[5:], 0.2))
 
 
 def test_dfr_on_frozen_features_is_scikit_learns_group_weighted_logistic_regression():

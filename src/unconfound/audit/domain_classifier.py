@@ -1,13 +1,15 @@
 """Which cues differ between the labelled images and the target."""
 
 import numpy as np
+import torch
 
 from unconfound.audit.measuring import measure_cues
-from unconfound.audit.scoring import Guesses, best, folds_of, guess_from_measurements
+from unconfound.audit.scoring import Guesses, best, guess_from_measurements
 from unconfound.cues import cue_names, get_cue
 from unconfound.cues.cue import Probe
 from unconfound.cues.sample import Sample
 from unconfound.data.images import Images, Size
+from unconfound.stats.folds import fold_numbers
 
 _MOST_IMAGES = 1000
 _FEWEST_IMAGES = 4
@@ -26,7 +28,7 @@ def tell_apart(
         return {}
     rows = np.random.default_rng(seed).permutation(len(target))[:_MOST_IMAGES]
     theirs = measure_cues(target.subset(rows), size)
-    odd = folds_of(sample.labels.numpy(), clusters[: len(sample)], 2) == 1
+    odd = torch.from_numpy(fold_numbers(sample.labels.numpy(), clusters[: len(sample)], 2, 0) == 1)
     held = sample[odd]
     unlabelled = Sample.read(target, np.zeros(len(target)), rows[: len(held)], sample.size)
 

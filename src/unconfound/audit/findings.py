@@ -5,7 +5,7 @@ import numpy as np
 from unconfound.audit.results import Finding
 from unconfound.audit.scoring import Guesses
 from unconfound.cues import get_cue
-from unconfound.cues.sample import rank_in_class
+from unconfound.stats.folds import rank_in_class
 
 _STRENGTH_THAT_MATTERS = 0.25
 _EXAMPLES_SHOWN = 8

@@ -8,6 +8,7 @@ import csv
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,19 +16,21 @@ import torch
 from scipy.special import expit
 
 from unconfound.audit.edges import edge_histograms
-from unconfound.audit.heads import compact, out_of_fold_logits
 from unconfound.audit.measuring import measure_cues
-from unconfound.audit.propensity import log_propensities, unit_spread
+from unconfound.audit.propensity import log_propensities
 from unconfound.audit.scoring import Guesses
 from unconfound.cues.photo import STYLE, Sight
 from unconfound.data.cells import spreadsheet_safe
 from unconfound.data.images import Images
-from unconfound.data.splits import fold_numbers
+from unconfound.stats.folds import fold_numbers
+from unconfound.stats.probe import fit_probe, out_of_fold, principal_components, unit_spread
 
 _FOLDS = 5
 _FEWEST_PER_CLASS = 2 * _FOLDS
 _LEAST_STRENGTH = 0.5  # halfway from chance to perfect
 _LEAST_PIXEL_SPREAD = 0.02
+_RIDGE = 2e-3
+_LABEL_NOISE = 0.1
 _OBJECT_BLOCKS = (("object", "object patches"), ("object words",))
 
 
@@ -77,7 +80,7 @@ class Evidence:
 
         blocks = [sight.views.joined(names) for names in _OBJECT_BLOCKS if names[0] in sight.views]
         # Where no object stands out, the background is the subject.
-        return cls("objects", compact(blocks), cues, sight.clarity)
+        return cls("objects", principal_components(blocks), cues, sight.clarity)
 
     @classmethod
     def of_edges(cls, images: Images, shortcuts: Sequence[str]) -> "Evidence":
@@ -86,7 +89,7 @@ class Evidence:
             found = (measured[name] for name in shortcuts if name in measured)
             return [unit_spread(values, _LEAST_PIXEL_SPREAD) for values in found]
 
-        return cls("edges", compact([edge_histograms(images)]), cues)
+        return cls("edges", principal_components([edge_histograms(images)]), cues)
 
 
 def check_labels(
@@ -107,11 +110,11 @@ def check_labels(
     numbers, y = np.unique(labels[rows], return_inverse=True)
     x, folds = evidence.subject[rows], fold_numbers(y, clusters[rows], _FOLDS, seed)
 
-    plain = adjusted = out_of_fold_logits(x, y, folds)
+    plain = adjusted = _logits(x, y, folds, np.zeros((len(y), 1)))
     if _guesses(plain, y).strength >= _LEAST_STRENGTH and (cues := evidence.cues()):
         values, everyone = [cue[rows] for cue in cues], torch.arange(len(y))
         offsets = log_propensities(values, torch.tensor(y), clusters[rows], everyone)
-        adjusted = out_of_fold_logits(x, y, folds, offsets * evidence.adjustment)
+        adjusted = _logits(x, y, folds, offsets.numpy() * evidence.adjustment)
     weaker = min(_guesses(plain, y), _guesses(adjusted, y), key=lambda guesses: guesses.score)
     if weaker.strength < _LEAST_STRENGTH:
         besides = "" if adjusted is plain else ", with the shortcuts set aside,"
@@ -137,6 +140,14 @@ def check_labels(
     ]
     small = [name for name, is_checked in zip(classes, is_large, strict=True) if not is_checked]
     return LabelCheck(suspects, len(rows), _guesses(both, y).score, evidence.name, small)
+
+
+def _logits(x: np.ndarray, y: np.ndarray, folds: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Out of fold, from probes that expect some wrong labels. `offsets` count in training alone."""
+    probe = partial(
+        fit_probe, ridge=_RIDGE, outputs=y.max() + 1, label_noise=_LABEL_NOISE, steps=40
+    )
+    return out_of_fold(x, y, folds, lambda rows: probe(x[rows], y[rows], offsets=offsets[rows]))
 
 
 def _guesses(logits: np.ndarray, labels: np.ndarray) -> Guesses:

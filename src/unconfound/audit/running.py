@@ -15,12 +15,12 @@ from unconfound.backbones.extraction import Precision
 from unconfound.backbones.views.lens import Lens
 from unconfound.cues import cue_names
 from unconfound.cues.photo import Sight
-from unconfound.cues.sample import balanced_rows
 from unconfound.data.clusters import cluster_numbers, copy_numbers
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
 from unconfound.data.splits import class_names, encode
 from unconfound.errors import UnconfoundError
+from unconfound.stats.folds import balanced_rows
 
 _FEWEST_PER_CLASS = 4
 _MOST_SCORED = 5000

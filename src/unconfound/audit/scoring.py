@@ -1,17 +1,19 @@
 """How well a cue predicts the label on held-out images, and whether luck could explain it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from scipy.stats import hypergeom
-from sklearn.neighbors import NearestNeighbors
-from torch import Tensor
 
 from unconfound.cues import Cue, get_cue
-from unconfound.cues.sample import Sample, rank_in_class
-from unconfound.data.splits import fold_numbers
+from unconfound.cues.sample import Sample
+from unconfound.stats.folds import fold_numbers
+from unconfound.stats.neighbours import nearest
+from unconfound.stats.probe import LinearProbe, discriminant, out_of_fold
 
 _FOLDS = 4
 _NEIGHBOURS = 9
@@ -83,59 +85,39 @@ def best(candidates: list[Guesses]) -> Guesses:
     return max(candidates, key=lambda guesses: guesses.score)
 
 
-def folds_of(labels: np.ndarray, clusters: np.ndarray | None, k: int) -> Tensor:
-    """The rows are in random order already, so unrelated ones are simply dealt in turn."""
-    if clusters is None or len(np.unique(clusters)) == len(labels):
-        return torch.from_numpy(rank_in_class(labels) % k)
-    return torch.from_numpy(fold_numbers(labels, clusters, k, seed=0))
-
-
 def guess_from_measurements(
     values: np.ndarray, labels: np.ndarray, seed: int, clusters: np.ndarray | None = None
 ) -> Guesses:
     """The better of a linear rule and nearest neighbours, which can follow a class in clumps."""
     dither = np.random.default_rng(seed).normal(0, _DITHER, values.shape)
-    x = torch.from_numpy(values + dither).float()
-    x = (x - x.mean(0)) / x.std(0).clamp_min(_LEAST_SPREAD)
-    classes, codes = np.unique(labels, return_inverse=True)
-    y = torch.from_numpy(codes)
-    folds = folds_of(labels, clusters, _FOLDS)
+    x = values + dither
+    x = ((x - x.mean(0)) / x.std(0).clip(_LEAST_SPREAD)).astype(np.float32)
+    classes, y = np.unique(labels, return_inverse=True)
+    folds = fold_numbers(y, clusters, _FOLDS, seed)
 
-    candidates = []
-    for rule in (_discriminant, _neighbours):
-        confidence, guesses = torch.zeros(len(y)), torch.zeros_like(y)
-        for fold in folds.unique():
-            held = folds == fold
-            shares = rule(x[~held], y[~held], x[held], len(classes))
-            confidence[held], guesses[held] = shares.max(1)
-        candidates.append(Guesses(labels, classes[guesses.numpy()], confidence.numpy()))
-    return best(candidates)
+    def linear(rows: np.ndarray) -> LinearProbe:
+        return discriminant(x[rows], y[rows], len(classes))
 
+    def neighbours(rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        return partial(_votes, x[rows], y[rows], len(classes))
 
-def _discriminant(x: Tensor, y: Tensor, held: Tensor, n_classes: int) -> Tensor:
-    """Linear discriminant analysis with equal priors, and a ridge for small samples.
-
-    With a ridge, scikit-learn's takes 40 times as long at 1,000 classes: 3 s for each cue.
-    """
-    counts = torch.bincount(y, minlength=n_classes).clamp_min(1)
-    means = torch.zeros(n_classes, x.shape[1]).index_add_(0, y, x) / counts[:, None]
-    residuals = x - means[y]
-    ridge = (1e-3 + 1 / len(x)) * torch.eye(x.shape[1])
-    weights = torch.linalg.solve(residuals.T @ residuals / len(x) + ridge, means.T)
-    return (held @ weights - (means * weights.T).sum(1) / 2).softmax(1)
+    most = max(_MOST_NEIGHBOURHOOD, 4 * len(classes))
+    shares = (
+        softmax(out_of_fold(x, y, folds, linear), 1),
+        out_of_fold(x, y, folds, neighbours, most),
+    )
+    return best([Guesses(labels, classes[one.argmax(1)], one.max(1)) for one in shares])
 
 
-def _neighbours(x: Tensor, y: Tensor, held: Tensor, n_classes: int) -> Tensor:
-    limit = max(_MOST_NEIGHBOURHOOD, 4 * n_classes)
-    x, y = x[:limit], y[:limit]
-    counts = torch.bincount(y, minlength=n_classes)
-    k = max(1, min(_NEIGHBOURS, len(x) // n_classes // 2))
-    search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(x.numpy())
-    nearest = y[search.kneighbors(held.numpy(), return_distance=False)]
+def _votes(x: np.ndarray, y: np.ndarray, classes: int, held: np.ndarray) -> np.ndarray:
+    """Each class's share of the neighbours, under equal class shares."""
+    k = max(1, min(_NEIGHBOURS, len(x) // classes // 2))
+    voters = y[nearest(held, x, k)[0]]
     # Nearer neighbours count slightly more, which settles ties.
-    weights = torch.linspace(1, 0.8, k) / counts[nearest]
-    votes = torch.zeros(len(held), n_classes).scatter_add_(1, nearest, weights)
-    return votes / votes.sum(1, keepdim=True)
+    weights = np.linspace(1, 0.8, k) / np.bincount(y)[voters]
+    votes = np.zeros((len(held), classes))
+    np.add.at(votes, (np.arange(len(held))[:, None], voters), weights)
+    return votes / votes.sum(1, keepdims=True)
 
 
 def guess_from_probe(
@@ -145,7 +127,8 @@ def guess_from_probe(
     if cue.learn_probe is None:
         return None
     labels = sample.labels.numpy()
-    odd = folds_of(labels, None if clusters is None else clusters[: len(labels)], 2) == 1
+    clusters = None if clusters is None else clusters[: len(labels)]
+    odd = torch.from_numpy(fold_numbers(labels, clusters, 2, seed=0) == 1)
     if not odd.any():
         return None
     confidence, guesses = torch.zeros(len(sample)), torch.zeros_like(sample.labels)

@@ -14,12 +14,12 @@ from scipy.stats import hypergeom
 from sklearn.cluster import KMeans
 
 from unconfound.audit.answers import Answers
-from unconfound.audit.heads import compact
 from unconfound.audit.measuring import measure_cues
 from unconfound.audit.naming import name_differences
 from unconfound.cues.photo import Sight
 from unconfound.data.images import Images
-from unconfound.data.splits import fold_numbers
+from unconfound.stats.folds import fold_numbers
+from unconfound.stats.probe import principal_components
 
 _P_VALUE = 0.02  # for all the classes together
 _SMALLEST_GAP = 0.1
@@ -85,7 +85,9 @@ class Looks:
     @classmethod
     def of_views(cls, sight: Sight) -> "Looks":
         def space(*blocks: str) -> np.ndarray:
-            return compact([sight.views[b] for b in blocks if b in sight.views], _COMPONENTS)
+            return principal_components(
+                [sight.views[b] for b in blocks if b in sight.views], _COMPONENTS
+            )
 
         phrases = {phrase: mask for cue in sight.cues() for phrase, mask in cue.phrases.items()}
         spaces = {"background": space("background", "background words"), _WHOLE: space("whole")}
@@ -93,7 +95,10 @@ class Looks:
 
     @classmethod
     def of_pixels(cls, images: Images) -> "Looks":
-        return cls({}, {name: compact([values]) for name, values in measure_cues(images).items()})
+        return cls(
+            {},
+            {name: principal_components([values]) for name, values in measure_cues(images).items()},
+        )
 
     def among(self, rows: np.ndarray) -> "Looks":
         parts = self.phrases, self.spaces

@@ -12,9 +12,10 @@ from torch.nn import functional as F
 
 from unconfound._version import __version__
 from unconfound.cues.cue import Transform, cue_names, get_cue, resolve_cues, transforms_fingerprint
-from unconfound.cues.sample import Sample, balanced_rows, sample_limit, to_bytes
+from unconfound.cues.sample import Sample, sample_limit, to_bytes
 from unconfound.data.images import Images, Indices, Size, Traits
 from unconfound.errors import UnconfoundError
+from unconfound.stats.folds import balanced_rows
 
 
 @dataclass(frozen=True)

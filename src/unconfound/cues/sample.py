@@ -29,20 +29,6 @@ def to_bytes(pixels: Tensor) -> Tensor:
     return (pixels * 255).round_().clamp_(0, 255).to(torch.uint8)
 
 
-def rank_in_class(labels: np.ndarray) -> np.ndarray:
-    """For each row, how many earlier rows share its label."""
-    order = np.argsort(labels, kind="stable")
-    ranks = np.empty(len(labels), dtype=np.int64)
-    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return ranks
-
-
-def balanced_rows(labels: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:
-    """At most `limit` rows, taken from the classes in turn, so any prefix is balanced too."""
-    shuffled = rng.permutation(len(labels))
-    return shuffled[np.argsort(rank_in_class(labels[shuffled]), kind="stable")[:limit]]
-
-
 @dataclass(frozen=True)
 class Sample:
     pixels: Tensor  # uint8, N x 3 x H x W

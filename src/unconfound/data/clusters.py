@@ -11,12 +11,10 @@ import numpy as np
 from unconfound.console import progress
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Inputs
+from unconfound.stats.neighbours import likely_copies
 
 _THUMBNAIL = (16, 16)
 _CHUNK = 2048
-_TABLES = 6
-_BITS = 18
-_WINDOW = 3
 _TOLERANCE = 0.06  # the difference between near copies, as a share of their contrast
 
 
@@ -62,34 +60,15 @@ def _thumbnails(sets: list[Images]) -> np.ndarray:
 
 
 def _link_copies(thumbnails: np.ndarray) -> np.ndarray:
-    """A number for each image, shared by its copies.
-
-    Each table sorts the images by the signs of random projections, and then by one more
-    projection. Copies land side by side in some table, so only close neighbours are compared.
-    """
-    count = len(thumbnails)
-    shape = (thumbnails[0].size, _TABLES * (_BITS + 1))
-    planes = np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
-    projections, contrast = np.empty((count, shape[1]), np.float32), np.empty(count, np.float32)
-    for start in range(0, count, _CHUNK):
-        chunk = thumbnails[start : start + _CHUNK].astype(np.float32)
-        projections[start : start + _CHUNK] = chunk.reshape(len(chunk), -1) @ planes
-        contrast[start : start + _CHUNK] = np.sqrt(chunk.var(2).mean(1))
-    projections -= np.median(projections, axis=0)
-
+    """A number for each image, shared by its copies."""
+    chunks = np.array_split(thumbnails, 1 + len(thumbnails) // _CHUNK)
+    contrast = np.concatenate([np.sqrt(c.var(2, dtype=np.float32).mean(1)) for c in chunks])
     links: list[np.ndarray] = [np.empty((2, 0), dtype=np.int64)]
-    for table in np.split(projections, _TABLES, axis=1):
-        keys = (table[:, 1:] > 0) @ (1 << np.arange(_BITS))
-        order = np.lexsort((table[:, 0], keys))
-        for gap in range(1, _WINDOW + 1):
-            pairs = np.stack([order[:-gap], order[gap:]])
-            pairs = pairs[:, keys[pairs[0]] == keys[pairs[1]]]
-            for start in range(0, pairs.shape[1], _CHUNK):
-                first, second = batch = pairs[:, start : start + _CHUNK]
-                difference = thumbnails[first].astype(np.float32) - thumbnails[second]
-                distance = np.sqrt(np.square(difference).mean((1, 2)))
-                links.append(batch[:, distance <= _TOLERANCE * contrast[batch].min(0)])
-    return _components(np.concatenate(links, axis=1), count)
+    for pairs in likely_copies(thumbnails.reshape(len(thumbnails), -1)):
+        difference = thumbnails[pairs[0]].astype(np.float32) - thumbnails[pairs[1]]
+        distance = np.sqrt(np.square(difference).mean((1, 2)))
+        links.append(pairs[:, distance <= _TOLERANCE * contrast[pairs].min(0)])
+    return _components(np.concatenate(links, axis=1), len(thumbnails))
 
 
 def _components(edges: np.ndarray, count: int) -> np.ndarray:

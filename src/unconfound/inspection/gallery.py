@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from unconfound.backbones.features import Precision
-from unconfound.cues.sample import balanced_rows
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Size
 from unconfound.errors import UnconfoundError
 from unconfound.inspection.capabilities import HasFactors
 from unconfound.model import Model
+from unconfound.stats.folds import balanced_rows
 
 _LONGEST_SIDE = 64
 _MOST_THUMBNAIL_BYTES = 4_000_000

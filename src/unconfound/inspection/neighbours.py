@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from torch import Tensor
-from torch.nn import functional as F
+
+from unconfound.stats import neighbours
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,10 @@ def nearest(queries: Tensor, known: Tensor, count: int) -> list[list[Neighbour]]
 
     Both are centred first: after a ReLU or a sigmoid, all codes point much the same way.
     """
-    centre = known.mean(0)
-    similarity = F.normalize(queries - centre) @ F.normalize(known - centre).T
-    similarities, rows = similarity.topk(min(count, len(known)))
+    centre = known.mean(0).numpy()
+    points = (neighbours.directions(codes.numpy(), centre) for codes in (queries, known))
+    rows, distances = neighbours.nearest(*points, count)
+    similarities = 1 - distances**2 / 2
     return [
         list(map(Neighbour, *best))
         for best in zip(rows.tolist(), similarities.tolist(), strict=True)

@@ -11,13 +11,14 @@ from unconfound.audit.measuring import working_size
 from unconfound.console import progress
 from unconfound.cues import Intervention, cue_names
 from unconfound.cues.photo import BACKGROUND
-from unconfound.cues.sample import balanced_rows, chunk_length, rank_in_class, to_bytes
+from unconfound.cues.sample import chunk_length, to_bytes
 from unconfound.data.images import Images, Size
 from unconfound.data.sources import ArrayImages
 from unconfound.inspection.backgrounds import before_backgrounds, empty_backgrounds
 from unconfound.inspection.capabilities import FindsObjects
 from unconfound.inspection.gallery import Gallery
 from unconfound.model.predictor import Predictor
+from unconfound.stats.folds import balanced_rows, rank_in_class
 
 _MOST_THROUGH_BACKBONE = 40  # for each cue; a laptop runs about 15 images a second
 _MOST_IMAGES = 500

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from unconfound.backbones.encoder import Standardiser
 from unconfound.distributed import whole_batch
@@ -14,9 +13,8 @@ from unconfound.methods.base import Needs, register_method
 from unconfound.methods.batch import Batch
 from unconfound.methods.erm import Erm, ErmSettings
 from unconfound.settings import setting
-
-_GOLDEN_RATIO_IN_32_BITS = 2654435769
-_MOST_ITERATIONS = 100
+from unconfound.stats.folds import held_out_by_index
+from unconfound.stats.probe import fit_probe
 
 
 @dataclass(frozen=True)
@@ -37,40 +35,6 @@ class DfrSettings(ErmSettings):
     )
 
 
-def is_held_out(index: Tensor, share: float) -> Tensor:
-    """Rows spread evenly over any run or period of the training set's order."""
-    return (index + 1) * _GOLDEN_RATIO_IN_32_BITS % 2**32 < int(share * 2**32)
-
-
-@torch.enable_grad()
-def _logistic_regression(
-    batches: list[Batch], weights: list[Tensor], classes: int, penalty: float
-) -> tuple[Tensor, Tensor]:
-    """Minimise sum_i weight_i loss_i + penalty |matrix|^2 / 2, one batch in memory at a time."""
-    matrix = batches[0].x.new_zeros(classes, batches[0].x.shape[1], requires_grad=True)
-    bias = matrix.new_zeros(classes, requires_grad=True)
-    optimiser = torch.optim.LBFGS(
-        [matrix, bias],
-        max_iter=_MOST_ITERATIONS,
-        tolerance_grad=1e-4,
-        history_size=10,
-        line_search_fn="strong_wolfe",
-    )
-
-    def objective() -> Tensor:
-        optimiser.zero_grad()
-        value = penalty * matrix.square().sum() / 2
-        value.backward()
-        for batch, weight in zip(batches, weights, strict=True):
-            part = -(weight * batch.log_likelihood(functional.linear(batch.x, matrix, bias))).sum()
-            part.backward()
-            value = value.detach() + part.detach()
-        return value
-
-    optimiser.step(objective)
-    return matrix.detach(), bias.detach()
-
-
 @register_method
 class Dfr(Erm):
     name = "dfr"
@@ -82,13 +46,13 @@ class Dfr(Erm):
     defaults: ClassVar = {"features": {"hidden": 0}}
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        is_used = (~is_held_out(batch.index, self.settings.held_out)).float()
+        is_used = (~held_out_by_index(batch.index, self.settings.held_out)).float()
         losses = -batch.log_likelihood(self(batch.x)) * is_used
         return {"cross_entropy": losses.mean() / whole_batch(is_used).mean().clamp_min(1e-12)}
 
     def refit_weights(self, index: Tensor, group: Tensor) -> Tensor:
         """Each row's weight in the refit. Every group's add up to the same, and all to 1."""
-        is_unseen = is_held_out(index, self.settings.held_out)
+        is_unseen = held_out_by_index(index, self.settings.held_out)
         unseen = group[is_unseen].bincount(minlength=self.task.n_groups)
         is_used = is_unseen | (unseen < self.settings.fewest_held_out)[group]
         weights = is_used / group[is_used].bincount()[group]
@@ -102,12 +66,16 @@ class Dfr(Erm):
         standardise = Standardiser(self.width)
         standardise.fit(torch.cat([batch.x for batch in encoded]).cpu())
         standardise.to(weights.device)
-        matrix, bias = _logistic_regression(
-            [replace(batch, x=standardise(batch.x)) for batch in encoded],
-            list(weights.split([len(batch.x) for batch in encoded])),
-            self.task.n_classes,
+        offsets = [batch.offset for batch in encoded if batch.offset is not None]
+        probe = fit_probe(
+            standardise(torch.cat([batch.x for batch in encoded])),
+            torch.cat([batch.label for batch in encoded]).numpy(force=True),
             # The weights leave as much information as 1 / sum(weights^2) equal rows would.
             self.settings.penalty * float(weights.square().sum()),
+            weights=weights.numpy(force=True),
+            offsets=torch.cat(offsets).numpy(force=True) if offsets else None,
+            outputs=self.task.n_classes,
         )
+        matrix, bias = weights.new_tensor(probe.matrix.T), weights.new_tensor(probe.bias)
         self.classifier.weight.copy_(matrix / standardise.scale)
         self.classifier.bias.copy_(bias - self.classifier.weight @ standardise.mean)

@@ -12,7 +12,6 @@ from unconfound.backbones.features import Precision
 from unconfound.backbones.small import ConvEncoder
 from unconfound.backbones.views.objectness import object_masks
 from unconfound.console import progress
-from unconfound.cues.sample import balanced_rows
 from unconfound.data.decoding import Decoding
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Inputs, Size, take
@@ -24,6 +23,7 @@ from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Predictor
 from unconfound.model.record import Record
 from unconfound.model.seen import Seen
+from unconfound.stats.folds import balanced_rows
 from unconfound.stats.gaussian import ClassGaussians
 
 _INPUTS_AT_ONCE = 8192

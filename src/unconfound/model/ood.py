@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unconfound.stats.neighbours import nearest
+
 NEIGHBOURS = 3
 FALSE_ALARMS = 0.01
 _MOST_VECTORS = 2000
 _MOST_VALUES = 1_000_000
-_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +63,5 @@ class Familiarity:
 
 def _distances(vectors: np.ndarray, known: np.ndarray, skip: int = 0) -> np.ndarray:
     """The mean distance to the nearest rows of `known`, after the `skip` nearest."""
-    # Not scikit-learn's search: `predict --details` runs this where only NumPy is installed.
-    known = known.astype(np.float64)
-    lengths, count = np.square(known).sum(1), skip + min(NEIGHBOURS, len(known) - 1)
-    means = np.empty(len(vectors))
-    for start in range(0, len(vectors), _ROWS_AT_ONCE):
-        rows = vectors[start : start + _ROWS_AT_ONCE].astype(np.float64)
-        squares = np.square(rows).sum(1, keepdims=True) - 2 * rows @ known.T + lengths
-        nearest = np.sort(np.partition(squares, count - 1)[:, :count])[:, skip:]
-        means[start : start + len(rows)] = np.sqrt(nearest.clip(0)).mean(1)
-    return means
+    count = skip + min(NEIGHBOURS, len(known) - 1)
+    return nearest(vectors, known.astype(np.float64), count)[1][:, skip:].mean(1)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from unconfound.audit import measure_cues
-from unconfound.audit.propensity import log_propensities, unit_spread
+from unconfound.audit.propensity import log_propensities
 from unconfound.backbones.views.lens import Lens
 from unconfound.console import warn
 from unconfound.cues import cue_names, get_cue
@@ -15,6 +15,7 @@ from unconfound.cues.photo import BACKGROUND, STYLE, Sight, concept_name
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.datasets import Cues, Datasets
 from unconfound.pipeline.inputs import Fold
+from unconfound.stats.probe import unit_spread
 
 _LEAST_PIXEL_SPREAD = 0.02
 

@@ -25,12 +25,13 @@ from unconfound.data.lists import read_list
 from unconfound.data.names import some_of
 from unconfound.data.reading import examples_of, read_labelled, read_unlabelled
 from unconfound.data.sources import join
-from unconfound.data.splits import class_names, encode, held_out_rows, split_part
+from unconfound.data.splits import class_names, encode, split_part
 from unconfound.data.watching import Watch
 from unconfound.errors import UnconfoundError
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.settings import FitSettings
 from unconfound.settings import resolve
+from unconfound.stats.folds import held_out_rows
 
 MOST_HELD_OUT = 5000  # More would add little to the estimate, and take images from training.
 
@@ -154,7 +155,9 @@ def read_data(
     examples = _with_copies(training, validation, _readable_test(everything, decoding))
     if validation is None:
         fraction = min(settings.val_fraction, MOST_HELD_OUT / len(training))
-        is_val = held_out_rows(examples, fraction, config.seed, cluster_numbers(examples))
+        is_val = held_out_rows(
+            examples.labels, cluster_numbers(examples), fraction, config.seed, examples.groups
+        )
         say_what_stays_together(examples, is_val, fraction)
     else:
         is_val = np.arange(len(examples)) >= len(training)

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from unconfound.stats.neighbours import nearest
+
 _NEIGHBOURS = 10
 _MOST_TRUST = 0.9  # in the neighbours, against an image's own answer
 _HALF_EVIDENCE = 60  # a target of this many images moves the answers half as far as an endless one
@@ -17,7 +19,6 @@ _RARE = 0.4  # a class gives no image to one whose answers outnumber its own by 
 _FEWEST_MOVES = 5  # Fewer are as likely to be noise.
 _PRIOR_IMAGES, _PRIOR_CONTRAST = 10, 0.5
 _ROUNDS, _HOPS = 3, 8
-_ROWS_AT_ONCE = 1024
 
 
 def relabel(logits: Tensor, blocks: list[Tensor], usual_logits: Tensor) -> Tensor:
@@ -56,16 +57,11 @@ def shared_bias(logits: Tensor, expected: Tensor) -> Tensor:
 
 
 def nearest_neighbours(blocks: list[Tensor]) -> Tensor:
-    """By centred cosine, with each block counting the same. Memory grows with N, not N squared."""
+    """By centred cosine, with each block counting the same."""
     points = torch.cat([F.normalize(block - block.mean(0)) for block in blocks], dim=1)
     # In a small set, ten neighbours would reach into other classes.
     count = max(1, min(_NEIGHBOURS, len(points) // 10))
-    nearest = []
-    for rows in torch.arange(len(points)).split(_ROWS_AT_ONCE):
-        similarity = points[rows] @ points.T
-        similarity[torch.arange(len(rows)), rows] = -torch.inf
-        nearest.append(similarity.topk(count).indices)
-    return torch.cat(nearest)
+    return torch.from_numpy(nearest(None, points.numpy(), count)[0])
 
 
 def _smoothed(own: Tensor, neighbours: Tensor, trust: float) -> Tensor:

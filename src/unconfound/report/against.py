@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from unconfound.cues.sample import balanced_rows
 from unconfound.data.images import Images
 from unconfound.inspection.comparison import Comparison, largest
 from unconfound.report.pictures import optional, pictures, short_path
+from unconfound.stats.folds import balanced_rows
 
 _MOST_ROWS = 20
 _MOST_PICTURES = 8  # of each kind of disagreement

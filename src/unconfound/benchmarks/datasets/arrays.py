@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unconfound.cues.sample import rank_in_class
 from unconfound.data.examples import Examples
 from unconfound.data.sources import ArrayImages
+from unconfound.stats.folds import rank_in_class
 from unconfound.training.devices import derive_seed
 
 _HELD_BACK_SHARE = 6  # one image in this many

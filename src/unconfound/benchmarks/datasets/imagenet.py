@@ -12,11 +12,11 @@ from unconfound.benchmarks.datasets.folders import as_examples, class_folders
 from unconfound.benchmarks.datasets.heads import Head, pretrained_head, trained_head
 from unconfound.benchmarks.datasets.protocols import PLAIN_ADAM, RESNET_50
 from unconfound.benchmarks.datasets.source import Source
-from unconfound.cues.sample import rank_in_class
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.fit import Fitted
+from unconfound.stats.folds import rank_in_class
 
 
 def class_ids(folder: Path) -> set[str]:

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 
 from unconfound.benchmarks.datasets.arrays import fixed_rng
-from unconfound.cues.sample import rank_in_class
 from unconfound.data.examples import Examples
+from unconfound.stats.folds import rank_in_class
 
 _SKEW = 10
 

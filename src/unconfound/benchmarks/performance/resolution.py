@@ -14,12 +14,12 @@ from sklearn.preprocessing import StandardScaler
 from unconfound.backbones.features import FeatureExtractor
 from unconfound.backbones.pretrained import load_backbone
 from unconfound.benchmarks.performance.timing import empty_cache, seconds
-from unconfound.cues.sample import balanced_rows
 from unconfound.data.images import Images
 from unconfound.data.reading import read_labelled
 from unconfound.data.splits import class_names, encode
 from unconfound.errors import UnconfoundError
 from unconfound.pipeline.backbone import DEFAULT_BACKBONE
+from unconfound.stats.folds import balanced_rows
 from unconfound.training.devices import choose_device
 
 _SIDES = (84, 112, 140, 168, 224)

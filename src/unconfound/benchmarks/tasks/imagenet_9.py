@@ -15,11 +15,11 @@ from unconfound.benchmarks.datasets.folders import as_examples, class_folders
 from unconfound.benchmarks.datasets.heads import Head, wordnet_ids
 from unconfound.benchmarks.datasets.imagenet import TrainedOnImageNet
 from unconfound.benchmarks.datasets.source import Source, holds
-from unconfound.cues.sample import balanced_rows
 from unconfound.data.downloads import Download, downloads_folder, fetch_unpacked
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Size
 from unconfound.errors import UnconfoundError
+from unconfound.stats.folds import balanced_rows
 
 VARIANTS = (
     *("original", "mixed_same", "mixed_rand", "mixed_next"),

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from unconfound.backbones.features import Precision
-from unconfound.cues.sample import balanced_rows
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Inputs, take
 from unconfound.data.splits import encode
@@ -16,6 +15,7 @@ from unconfound.inspection.check.phrases import PhraseCounts, own_lens
 from unconfound.inspection.check.readings import Answers, Embedder, agreement
 from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Predictor
+from unconfound.stats.folds import balanced_rows
 
 _MOST_IMAGES = 2000
 _MOST_HELD_OUT_VECTORS = 500

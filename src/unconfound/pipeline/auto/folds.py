@@ -2,9 +2,9 @@
 
 import torch
 
-from unconfound.data.splits import fold_numbers
 from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.setup import Setup
+from unconfound.stats.folds import fold_numbers
 
 _FOLDS = 5
 # Counter-examples are rare, so where training is cheap many images are held out in turn.

@@ -9,7 +9,7 @@ import torch
 
 from unconfound.audit import Audit, audit_examples
 from unconfound.cues.photo import BACKGROUND
-from unconfound.cues.sample import Sample, balanced_rows, sample_limit
+from unconfound.cues.sample import Sample, sample_limit
 from unconfound.data.sources import ArrayImages
 from unconfound.model.recipe import Recipe
 from unconfound.model.record import Choice
@@ -20,6 +20,7 @@ from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.steps import Proposal, SearchState, Shift
 from unconfound.pipeline.trainer import Trainer
+from unconfound.stats.folds import balanced_rows
 from unconfound.training.devices import generator
 
 _RIVAL_METHODS = ("csg-ind", "frontdoor")

@@ -11,10 +11,11 @@ from torch import Tensor
 
 from unconfound.data.clusters import cluster_numbers
 from unconfound.data.examples import Examples
-from unconfound.data.splits import encode, fold_numbers
+from unconfound.data.splits import encode
 from unconfound.model.recipe import Recipe
 from unconfound.model.record import TargetLabels
 from unconfound.pipeline.steps.step import Step, Train, TrainingJob, register_step
+from unconfound.stats.folds import fold_numbers
 from unconfound.training.feeds import Feed, SubsetFeed
 from unconfound.training.selection import logits_of
 
