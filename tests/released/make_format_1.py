@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 import transformers
-from released import surface
 from released.released_inputs import (
     BACKBONES,
     HERE,
@@ -90,9 +89,6 @@ def main(scratch, patch):
     IMAGES.mkdir(exist_ok=True)
     for name in ("bar/bar-0.png", "post/post-1.png", "square/square-0.png"):
         shutil.copy(target / name, IMAGES)
-    if not (pins := HERE / "surface-0.1.txt").exists():
-        found = surface.python_surface() | surface.command_surface() | surface.name_surface()
-        surface.write_pins(pins, found | surface.output_surface(scratch / "outputs"))
     for name, arguments in recipes(target).items():
         if name == "plugin":
             from released import plugin_0_1  # noqa: F401

@@ -9,6 +9,7 @@ from PIL import Image
 HERE = Path(__file__).parent
 BACKBONES = HERE / "backbones"
 IMAGES = HERE / "images"
+OTHER_IMAGES = HERE / "other-images"
 HUB_NAME = "unconfound-tests/tiny-dinov2"
 # Stands in model.json for the absolute path that BACKBONES had when the model was made.
 SAVED_BACKBONES = "/backbones"

@@ -6,8 +6,8 @@ import inspect
 import io
 import json
 import pkgutil
-import re
 import shutil
+import typing
 
 import numpy as np
 from released.released_inputs import write_shapes
@@ -20,7 +20,6 @@ LONE_NAMES = [
     "unconfound.demo.demo",
     "unconfound.inspection.metrics.score",
     "unconfound.data.reading.read_labelled",
-    "unconfound.data.cells.from_spreadsheet_safe",
 ]
 _BASES = {"ValueError", "Warning", "UserWarning", "BaseEstimator", "ClassifierMixin", "Module"}
 _KINDS = {bool: "truth", int: "number", float: "number", str: "text", type(None): "null"}
@@ -29,17 +28,6 @@ _KINDS = {bool: "truth", int: "number", float: "number", str: "text", type(None)
 def read_pins(path):
     lines = (line.partition(" = ") for line in path.read_text().splitlines())
     return {subject: set(words.split()) for subject, _, words in lines}
-
-
-def write_pins(path, surface):
-    lines = []
-    for subject, words in surface.items():
-        if subject.startswith("json"):  # A value's path implies those of its containers.
-            words = {word for word in words if not word.endswith(":null")}
-            words -= {word[: end.start()] for word in words for end in re.finditer(r"[.:\[]", word)}
-        if words or subject.endswith(" requires"):
-            lines.append(f"{subject} = {' '.join(sorted(words)) or '-'}\n")
-    path.write_text("".join(lines))
 
 
 def broken_promises(pinned, now):
@@ -94,6 +82,8 @@ def _signature(name, function):
     for position, parameter in enumerate(p for p in parameters.values() if p.name != "self"):
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             takes.add("*" if parameter.kind is parameter.VAR_POSITIONAL else "**")
+            for options in typing.get_args(parameter.annotation):  # Unpack[a TypedDict]
+                takes |= set(getattr(options, "__annotations__", ()))
             continue
         takes |= _argument(parameter.name, parameter, position)
         if parameter.default is parameter.empty:
@@ -127,8 +117,8 @@ def command_surface():
 def name_surface():
     surface = {}
     for method in commands.methods():
-        for key in ("settings", "shared_settings"):
-            surface[f"method {method['name']} {key}"] = {entry["name"] for entry in method[key]}
+        settings = method["settings"] + method["shared_settings"]
+        surface[f"method {method['name']} settings"] = {entry["name"] for entry in settings}
     for name in cues.cue_names():
         surface[f"cue {name} synonyms"] = {s.replace(" ", "_") for s in cues.get_cue(name).synonyms}
     surface["cue removable"] = set(cues.cue_names(removable=True))
@@ -145,29 +135,31 @@ def output_surface(folder):
         write_shapes(data / site, 14, seed=seed)
     shutil.copy(data / "a/bar/bar-0.png", data / "a/bar/copy.png")
     target = write_shapes(folder / "target", 10, confounded=False)
-    small = ["--epochs=2", "--set=widths=8", "--set=gallery=6", "--backbone=mlp"]
+    for seed, site in enumerate(("a", "b"), start=2):
+        write_shapes(folder / "test" / site, 4, seed=seed)
+    small = ["--epochs=2", "--set=widths=8", "--backbone=mlp"]
     run("fit", data, "--out", model, "--ignore=colour", *small)
     saved = json.loads((model / "model.json").read_text())
-    del saved["record"]["job"]  # Only the version that wrote it reads it.
     vectors = np.random.default_rng(0).normal(size=(40, 3))
     bench = ["identifiability", "--methods=erm", "--seeds=1", "--jobs=1", "--set=epochs=1"]
     outputs = {
         "model.json": saved,
         "record_": Classifier("csg", epochs=1).fit(vectors, np.arange(40) % 2).record_,
         "audit": _json("audit", data, "--target", target, "--out", folder / "audit"),
-        "evaluate": _json("evaluate", model, data, "--out", folder / "evaluate"),
+        "evaluate": _json("evaluate", model, folder / "test", "--out", folder / "evaluate"),
+        "check": _json("check", model, target, "--out", folder / "check"),
         "bench": _json("bench", *bench, "--out", folder / "bench"),
         "methods": _json("methods"),
-        "cache": _json("cache") | {"entries": {}},
     }
     run("explain", model, data / "a/bar/bar-0.png", "--out", folder / "explain")
     outputs["explain"] = json.loads((folder / "explain/explanation.json").read_text())
     surface = {f"json {name}": keys(json.loads(json.dumps(v))) for name, v in outputs.items()}
-    for name in ("model", "audit", "evaluate", "explain", "bench"):
+    for name in ("model", "audit", "evaluate", "check", "explain", "bench"):
         surface[f"files {name}"] = {p.name for p in (folder / name).iterdir() if p.is_file()}
-    for flags in ([], ["--probabilities"]):
+    for flags in ([], ["--probabilities"], ["--details"]):
         header = run("predict", model, target, *flags).splitlines()[0]
-        surface[" ".join(["csv predict", *flags])] = {header}
+        columns = enumerate(header.split(","))
+        surface[" ".join(["csv predict", *flags])] = {f"{name}@{n}" for n, name in columns}
     return surface
 
 
