@@ -58,7 +58,9 @@ def _fit_flags() -> type:
         flag = Parameter(name=names.get(option.name), help=option.metadata.get("help"))
         hint = Reading if kind is Hints else Annotated[kind, flag]
         flags.append((option.name, hint, field(default=default)))
-    return make_dataclass("FitFlags", flags, frozen=True, kw_only=True)
+    # Python 3.11 would put the class in `types`, where cyclopts takes it for a built-in.
+    own = {"__module__": __name__}
+    return make_dataclass("FitFlags", flags, namespace=own, frozen=True, kw_only=True)
 
 
 # Declare `flags: FitFlags = NO_FIT_FLAGS`, and pass `**fit_options(flags)`.
