@@ -73,14 +73,24 @@ def test_explain_shows_the_mask_and_evaluate_the_reliance(model, photos, tmp_pat
     figures = json.loads((tmp_path / "explanation.json").read_text())
     assert [0.15 < image["object_share"] < 0.4 for image in figures["images"]] == [True, True]
     assert explained.explanation.views["model"].heat.max() == 1
-    assert commands.evaluate(model, (PIXELS[6:14], LABELS[6:14])).reliance["background"] < 0.3
+    assert (
+        commands.evaluate(model, (PIXELS[6:14], LABELS[6:14]), include_seen=True).reliance[
+            "background"
+        ]
+        < 0.3
+    )
 
 
 def test_reliance_on_the_background_is_seen_in_a_model_that_has_it(towers, tmp_path):
     classifier(towers, {"blocks": "background"}, method="erm").fit(PIXELS, PLACES).save(
         tmp_path / "m"
     )
-    assert commands.evaluate(tmp_path / "m", (PIXELS[:8], PLACES[:8])).reliance["background"] > 0.7
+    assert (
+        commands.evaluate(tmp_path / "m", (PIXELS[:8], PLACES[:8]), include_seen=True).reliance[
+            "background"
+        ]
+        > 0.7
+    )
     alone = commands.explain(tmp_path / "m", PIXELS[:1], tmp_path / "why", copies=2)
     assert alone.explanation.reliance.overall["background"] == 1
 
