@@ -19,6 +19,7 @@ from unconfound.model.storage import save_model
 from unconfound.pipeline.configure import make_config
 from unconfound.pipeline.fit import fit_model
 from unconfound.pipeline.inputs import read_data
+from unconfound.targets import Classes
 
 CLASSES = ["=cat", "dog", "猫"]
 LABELS = np.array(CLASSES * 8)
@@ -38,7 +39,8 @@ def save(folder, X, method="erm", settings=None, **choices):
     groups = np.arange(len(X)) % 2 if needs.groups or needs.balanced_groups else None
     data = read_data(X, LABELS, options, groups=groups, target=X[:8] if needs.target else None)
     model = fit_model(data, options).model
-    model.temperature = 0.2  # It must reach the graph, and it magnifies any other difference.
+    # It must reach the graph, and it magnifies any other difference.
+    model.task = Classes(model.task.names, temperature=0.2)
     save_model(model, folder / "model", overwrite=False)
     return model
 

@@ -10,7 +10,7 @@ from unconfound.model.recipe import Recipe
 from unconfound.pipeline.auto import scoring
 from unconfound.pipeline.auto.necessity import merged_classes
 from unconfound.pipeline.steps import HeldOut, Proposal, Shift
-from unconfound.pipeline.steps.calibrate import fit_temperature
+from unconfound.targets import Classes
 
 TINTS = np.array([[1, 0.3, 0.3], [0.3, 1, 0.3], [0.3, 0.3, 1], [0.7, 0.7, 0.2]])
 SETTINGS = {"widths": "8,16", "batch_size": 32}
@@ -148,7 +148,7 @@ def test_calibration_recovers_the_temperature():
     random = torch.Generator().manual_seed(0)
     logits = 2 * torch.randn(20_000, 4, generator=random)
     label = torch.multinomial(logits.softmax(1), 1, generator=random)[:, 0]
-    assert fit_temperature(3 * logits, label) == pytest.approx(3, rel=0.05)
+    assert Classes(()).calibrated(3 * logits, label).temperature == pytest.approx(3, rel=0.05)
 
 
 @pytest.mark.parametrize(("classes", "is_tried"), [(3, True), (101, False)])

@@ -12,6 +12,7 @@ from unconfound.inspection.gallery import add_gallery, encode, read_gallery
 from unconfound.inspection.neighbours import nearest
 from unconfound.inspection.reliance import cue_reliance, reliance_by_image, reliance_sample_size
 from unconfound.model.predictor import Predictor
+from unconfound.targets import Classes
 
 
 def test_the_gallery_is_a_repeatable_balanced_sample_of_training_rows(erm, stamped):
@@ -80,7 +81,7 @@ def test_reliance_names_the_stamp_for_erm_and_not_for_auto(erm, auto, stamped):
 class Counting(Predictor):
     """Stands in for a backbone. `rule` gives the class of each image."""
 
-    classes, image_size, passes = ("a", "b", "c"), (24, 24), 0
+    task, image_size, passes = Classes(("a", "b", "c")), (24, 24), 0
 
     def __init__(self, rule):
         self.rule = rule

@@ -87,7 +87,7 @@ def test_front_door_has_maps_when_it_is_certain(train, stamped):
     settings = {"mediator": "noise", "z_draws": 2, "context_draws": 8, "baseline": False}
     model = train(pixels, labels, "frontdoor", 10, settings).model
     model.method.classifier.bias.data[0] += 1000
-    model.temperature = 1.0
+    model.task = model.task.uncalibrated()
     images = ArrayImages(pixels[:3])
     assert model.probabilities(images).max(1).min() == 1
     assert_are_maps(heat_maps(model, images), (3, 24, 24))

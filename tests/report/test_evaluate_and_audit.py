@@ -58,9 +58,7 @@ def test_classes_match_by_name_and_only_the_test_split_counts(
 
 
 def test_one_image_is_enough_for_a_report(model_folder, listing, odd_names, tmp_path):
-    evaluate_all(
-        model_folder, write_list(tmp_path, listing, [(1, odd_names[1])]), out=tmp_path
-    )
+    evaluate_all(model_folder, write_list(tmp_path, listing, [(1, odd_names[1])]), out=tmp_path)
     assert "100.0% of 1 image" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

@@ -13,7 +13,7 @@ from unconfound.commands.models import PathLike, is_onnx, open_model
 from unconfound.data.images import Images
 from unconfound.errors import UnconfoundError
 from unconfound.export.onnx_cache import KeptGraph
-from unconfound.export.runtime import FAMILIARITY, PROBABILITIES, ExportedModel, GraphRunner
+from unconfound.export.runtime import FAMILIARITY, ExportedModel, GraphRunner
 from unconfound.model.ood import Familiarity
 
 if TYPE_CHECKING:
@@ -43,14 +43,14 @@ class Answerer:
     def _with_vectors(self, images: Images) -> Iterator[list[np.ndarray]]:
         model = self.predictor
         if isinstance(model, GraphRunner):
-            return model.outputs_in_pieces(images, [PROBABILITIES, FAMILIARITY])
+            return model.outputs_in_pieces(images, [model.task.output_name, FAMILIARITY])
         import torch
 
         pieces = model.apply(
-            lambda x: torch.cat([model.logits(x).softmax(1), model.familiarity_vectors(x)], dim=1),
+            lambda x: torch.cat([model.answers(x), model.familiarity_vectors(x)], dim=1),
             images,
         )
-        return (np.hsplit(piece, [len(model.classes)]) for piece in pieces)
+        return (np.hsplit(piece, [len(model.task.columns)]) for piece in pieces)
 
 
 def open_answerer(

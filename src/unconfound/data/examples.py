@@ -1,7 +1,7 @@
 """Labelled inputs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,6 +22,9 @@ class Examples:
     copies: np.ndarray | None = None  # a number that copies share, once they have been looked for
     # What else is recorded about each input, as text by name; empty where it is not known.
     attributes: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # With "number" each label is as `float` reads it, and with "labels" as `label_sets` writes it.
+    task: str = "classes"
+    label_name: str = ""  # a number's column, with its unit
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -33,9 +36,9 @@ class Examples:
             None if column is None else column[rows] for column in optional
         )
         attributes = {name: column[rows] for name, column in self.attributes.items()}
-        return Examples(
-            take(self.inputs, rows), self.labels[rows], groups, splits, subjects, copies, attributes
-        )
+        inputs, labels = take(self.inputs, rows), self.labels[rows]
+        part = Examples(inputs, labels, groups, splits, subjects, copies, attributes)
+        return replace(part, task=self.task, label_name=self.label_name)
 
 
 def join_examples(parts: Sequence[Examples]) -> Examples:
@@ -56,4 +59,6 @@ def join_examples(parts: Sequence[Examples]) -> Examples:
         attributes={
             name: joined([part.attributes.get(name) for part in parts]) for name in first.attributes
         },
+        task=first.task,
+        label_name=first.label_name,
     )

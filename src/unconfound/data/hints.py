@@ -12,6 +12,7 @@ class Hints:
     """Whatever is left as None is worked out from the data.
 
     Args:
+        task: classes, labels for several to an image, or number.
         layout: class-folders or label-files, where a folder can be read as either.
         levels: What each level of folders names, as in domain/class or split/skip/class/subject.
         image_folder: The folder that a list's paths or ids start from.
@@ -23,6 +24,7 @@ class Hints:
         encoding: A list's text encoding, such as shift-jis or cp1251.
     """
 
+    task: str | None = None
     layout: str | None = None
     levels: str | None = None
     image_folder: str | None = None

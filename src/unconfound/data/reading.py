@@ -39,7 +39,7 @@ def read_labelled(
                 f"The labels come from {X}. Leave out y, or give X as a list of image paths."
             )
         X = _read_data(Path(X).expanduser(), hints)
-    elif hints.are_binding and (given := hints.arguments()):
+    elif hints.are_binding and (given := replace(hints, task=None).arguments()):
         raise UnconfoundError(
             f"{next(iter(given))} says how to read a folder or a list, and the data is neither. "
             "Leave it out."
@@ -55,7 +55,9 @@ def read_labelled(
             raise UnconfoundError(
                 "This requires y to be passed, but the target y is None. Give a label for each row."
             )
-        examples = Examples(inputs, _as_text(y, "labels", len(inputs)))
+        examples = Examples(
+            inputs, _as_text(y, "labels", len(inputs)), task=hints.task or "classes"
+        )
     if groups is not None:
         groups = _as_text(groups, "groups", len(examples))
         attributes = {**examples.attributes, "group": groups}

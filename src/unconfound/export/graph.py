@@ -15,7 +15,7 @@ from unconfound.backbones.hub import first_line
 from unconfound.backbones.onnx_graph import to_onnx
 from unconfound.errors import UnconfoundError
 from unconfound.export.portable import make_portable
-from unconfound.export.runtime import FAMILIARITY, PROBABILITIES, PRODUCER, open_session
+from unconfound.export.runtime import FAMILIARITY, PRODUCER, open_session
 from unconfound.model.model import Model
 
 TOLERANCE = 1e-4
@@ -51,14 +51,14 @@ class _Predictor(nn.Module):
     def __init__(self, model: Model, with_familiarity: bool) -> None:
         super().__init__()
         self.model, self.kind = model, model.frontend.preprocessing.kind
-        self.outputs = [PROBABILITIES, FAMILIARITY] if with_familiarity else [PROBABILITIES]
+        self.outputs = [model.task.output_name] + [FAMILIARITY] * with_familiarity
         # The exporter finds weights only in registered modules.
         self.method = model.method
         self.backbone = model.frontend.frozen if self.kind == "frozen" else None
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
         x = inputs if self.kind == "embeddings" else self.model.frontend.x_from_pixels(inputs)
-        probabilities = self.model.logits(x).softmax(1)
+        probabilities = self.model.answers(x)
         if FAMILIARITY in self.outputs:
             return probabilities, self.model.familiarity_vectors(x)
         return (probabilities,)
@@ -120,6 +120,7 @@ def _describe(graph: onnx.ModelProto, model: Model) -> None:
     graph.producer_name, graph.producer_version = PRODUCER, __version__
     metadata = {
         "classes": json.dumps(model.classes),
+        "task": json.dumps(model.task.to_json()),
         "decision": json.dumps(model.decision.to_json()),
         "method": model.method.name,
         "decoding": json.dumps(model.decoding.to_json()),

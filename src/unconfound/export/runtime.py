@@ -18,6 +18,7 @@ from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
 from unconfound.model.decision import Decision
 from unconfound.model.predictor import Predictor
+from unconfound.targets import task_from_json
 
 PRODUCER = "unconfound"
 PROBABILITIES = "probabilities"
@@ -66,8 +67,11 @@ class GraphRunner(Predictor):
         metadata = session.get_modelmeta().custom_metadata_map
         try:
             (self._input,) = session.get_inputs()
-            self.classes = [str(label) for label in json.loads(metadata["classes"])]
-            if session.get_outputs()[0].shape[1:] != [len(self.classes)]:
+            classes = [str(label) for label in json.loads(metadata["classes"])]
+            self.task = task_from_json(
+                json.loads(metadata.get("task", "{}")) | {"classes": classes}
+            )
+            if session.get_outputs()[0].shape[1:] != [len(self.task.columns)]:
                 raise ValueError("its classes do not match its output")
             self.decision = Decision.from_json(
                 json.loads(metadata.get("decision", "null")), self.classes
@@ -95,7 +99,7 @@ class GraphRunner(Predictor):
         return height, width
 
     def probabilities_in_pieces(self, inputs: Inputs) -> Iterator[np.ndarray]:
-        return (piece for (piece,) in self.outputs_in_pieces(inputs, [PROBABILITIES]))
+        return (piece for (piece,) in self.outputs_in_pieces(inputs, [self.task.output_name]))
 
     def outputs_in_pieces(self, inputs: Inputs, names: Sequence[str]) -> Iterator[list[np.ndarray]]:
         inputs = decoded_with(inputs, self.decoding)

@@ -14,6 +14,7 @@ from unconfound.data.images import Images, Inputs, Size
 from unconfound.data.names import composed
 from unconfound.errors import UnconfoundError
 from unconfound.model.predictor import Predictor
+from unconfound.targets import Classes
 
 _IMAGES_AT_ONCE = 8
 _ROUNDING = 0.01  # of a sum of half-precision probabilities
@@ -36,7 +37,7 @@ class ForeignClassifier(Predictor):
             raise UnconfoundError(
                 f"{name} needs at least two classes. Give --classes a name for each output."
             )
-        self.classes = list(numbers)
+        self.task = Classes(tuple(numbers))
         self._class_of = np.array([numbers[name] for name in names])
 
     @property

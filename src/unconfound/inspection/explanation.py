@@ -76,7 +76,7 @@ def _views(model: Model, images: Images) -> dict[str, View]:
 
     views = {}
     if model.baseline is not None:
-        views["erm"] = view(replace(model, method=model.baseline, temperature=1.0))
+        views["erm"] = view(replace(model, method=model.baseline, task=model.task.uncalibrated()))
     if has_branch(model.method):
         views["spurious"] = View(*branch_heat_maps(model, images))
     return views | {"model": view(model)}

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from unconfound.backbones.encoder import Activation, Encoder
 from unconfound.backbones.small import Shape
 from unconfound.errors import UnconfoundError, unknown_name
-from unconfound.methods.batch import Batch
+from unconfound.methods.batch import ANY_CLASSES, Batch
 from unconfound.settings import Regime
+from unconfound.targets import Target
 
 
 @dataclass(frozen=True)
@@ -24,21 +25,23 @@ class Needs:
     balanced_groups: bool = False  # draw each class x group cell equally often
     context: bool = False
     background: bool = False
+    classes: bool = False  # so neither a number nor several labels
 
 
 @dataclass(frozen=True)
 class Task:
     """The facts about the data that a method's layers are built from."""
 
-    n_classes: int
+    n_classes: int  # of logits: one for each class or label, or one for a number
     x_shape: Shape
     context_shape: Shape
     regime: Regime
     activation: Activation = "relu"
     n_groups: int = 0  # class x group cells that occur in training
     blocks: Mapping[str, slice] = field(default_factory=dict, hash=False)  # the named parts of x
-    class_counts: tuple[int, ...] = ()  # in the training set; known only while training
+    class_counts: tuple[int, ...] = ()  # known only while training, and only for classes
     background_width: int = 0  # of `Batch.background`; 0 without views
+    target: Target = ANY_CLASSES
 
 
 @dataclass(frozen=True)

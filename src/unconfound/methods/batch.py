@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from unconfound.targets import Classes, Target
+
+ANY_CLASSES = Classes(())  # Their likelihood needs no names.
+
 
 @dataclass(frozen=True)
 class TargetBatch:
@@ -19,19 +23,19 @@ class Batch:
     index: Tensor  # each example's row in the training set
     progress: float = 1.0  # the share of training that is done
     group: Tensor | None = None  # class x group cell, for methods that need groups
-    context: Tensor | None = None  # x': another image of the same class, for methods that need it
+    context: Tensor | None = None  # x': another image with a like label, for methods that need it
     target: TargetBatch | None = None  # for methods that need a target
     offset: Tensor | None = None  # log p(y | cues), when training adjusts for cues
     background: Tensor | None = None  # each image's own background view, for methods that need it
+    task: Target = ANY_CLASSES
 
     def log_likelihood(self, logits: Tensor) -> Tensor:
-        """log p(label) for logits of shape (..., N, classes).
+        """log p(label) for logits of shape (..., N, outputs).
 
         What the cues already predict is added first, so the logits need only explain the rest.
         """
         logits = logits.float() if self.offset is None else logits.float() + self.offset
-        label = self.label.expand(logits.shape[:-1]).unsqueeze(-1)
-        return logits.log_softmax(-1).gather(-1, label).squeeze(-1)
+        return self.task.log_likelihood(logits, self.label)
 
     def cross_entropy(self, logits: Tensor) -> Tensor:
         return -self.log_likelihood(logits).mean()

@@ -92,8 +92,8 @@ class ViewProbes(Method):
         return (self.shares[:, None, None] * self.head_logits(x)).sum(0)
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        counts = batch.x.new_tensor(self.task.class_counts or [1] * self.task.n_classes)
-        balance = counts.mean() / counts[batch.label]
+        counts = batch.x.new_tensor(self.task.class_counts)
+        balance = counts.mean() / counts[batch.label] if len(counts) else 1
         log_likelihood = batch.log_likelihood(self.head_logits(batch.x))
         weights = [head.get_parameter("weight") for head in self.heads]
         # Standardised features have a squared length of their width.

@@ -20,6 +20,7 @@ from unconfound.data.images import Images, Inputs, Size
 from unconfound.errors import UnconfoundError
 from unconfound.methods.base import Task
 from unconfound.settings import Regime
+from unconfound.targets import Target
 from unconfound.training.feeds import (
     THUMBNAIL_SIZE,
     Feed,
@@ -81,11 +82,12 @@ class Preprocessing:
             return (self.width,)
         return (1 if self.grey else 3, *self.image_size)
 
-    def task(self, n_classes: int, n_groups: int = 0) -> Task:
+    def task(self, target: Target, n_groups: int = 0) -> Task:
         context_shape = (3, *THUMBNAIL_SIZE) if self.kind == "frozen" else self.x_shape
         shapes = self.x_shape, context_shape
         blocks = self.blocks if self.width else {}
-        task = Task(n_classes, *shapes, self.regime, self.activation, n_groups, blocks)
+        task = Task(len(target.names), *shapes, self.regime, self.activation, n_groups, blocks)
+        task = replace(task, target=target)
         # The direction that finds objects lies in the same space as the background view.
         return replace(task, background_width=len(self.views.direction)) if self.views else task
 

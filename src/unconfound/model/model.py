@@ -15,7 +15,6 @@ from unconfound.console import progress
 from unconfound.data.decoding import Decoding
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Inputs, Size, take
-from unconfound.data.splits import encode
 from unconfound.methods.base import Method
 from unconfound.model.decision import Decision
 from unconfound.model.frontend import Frontend
@@ -25,6 +24,7 @@ from unconfound.model.record import Record
 from unconfound.model.seen import Seen
 from unconfound.stats.folds import balanced_rows
 from unconfound.stats.gaussian import ClassGaussians
+from unconfound.targets import Target
 
 _INPUTS_AT_ONCE = 8192
 _IMAGES_FOR_STATISTICS = 2000
@@ -32,11 +32,10 @@ _IMAGES_FOR_STATISTICS = 2000
 
 @dataclass
 class Model(Predictor):
-    classes: list[str]
+    task: Target  # with its calibration
     frontend: Frontend
     method: Method
     record: Record
-    temperature: float = 1.0  # divides the logits, to calibrate the probabilities
     baseline: Method | None = None  # ERM on the same data, where explanations compare with it
     gallery: dict[str, Tensor] = field(default_factory=dict)  # some training images, for explain
     reference: dict[str, np.ndarray] = field(default_factory=dict)  # what check compares with
@@ -69,11 +68,12 @@ class Model(Predictor):
 
     def fit_statistics(self, training: Examples, precision: Precision = "float32") -> None:
         """Set `statistics` from a class-balanced sample of the training images."""
-        rows = balanced_rows(training.labels, _IMAGES_FOR_STATISTICS, np.random.default_rng(0))
+        strata = self.task.strata(self.task.encode(training.labels))
+        rows = balanced_rows(strata, _IMAGES_FOR_STATISTICS, np.random.default_rng(0))
         sample = training.subset(rows)
         features = np.concatenate(list(self.apply(self.features, sample.inputs, precision)))
-        labels = encode(sample.labels, self.classes)
-        self.statistics = ClassGaussians.fit(features, labels, len(self.classes))
+        count = len(self.task.class_counts(strata)) or strata.max() + 1
+        self.statistics = ClassGaussians.fit(features, strata[rows], count)
 
     def familiarity_vectors(self, x: Tensor) -> Tensor:
         """N x d: the places between which `familiarity` measures distances. It can be exported.
@@ -101,10 +101,14 @@ class Model(Predictor):
         return object_masks(views["objectness"], spec.image_size)
 
     def logits(self, x: Tensor) -> Tensor:
-        return self.method(x).float() / self.temperature
+        return self.task.scaled(self.method(x).float())
+
+    def answers(self, x: Tensor) -> Tensor:
+        """N x `task.columns`. It can be exported."""
+        return self.task.answers(self.logits(x))
 
     def probabilities_in_pieces(self, inputs: Inputs) -> Iterator[np.ndarray]:
-        return self.apply(lambda x: self.logits(x).softmax(1), inputs)
+        return self.apply(self.answers, inputs)
 
     def representations(self, inputs: Inputs) -> np.ndarray:
         return np.concatenate(list(self.apply(self.method.represent, inputs)))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,27 +10,33 @@ import numpy as np
 from unconfound.data.decoding import DEFAULT_DECODING, Decoding
 from unconfound.model.decision import Decision
 from unconfound.model.seen import Seen
+from unconfound.targets import Target
 
 if TYPE_CHECKING:
     from unconfound.data.images import Inputs, Size
 
 
 class Predictor(ABC):
-    """Class names, and images to probabilities.
+    """A task, and images to its answers: probabilities, or a number with its interval.
 
     What only some offer, such as heat maps, is in `inspection/capabilities.py`.
     """
 
-    classes: list[str]
+    task: Target
     decision: Decision = Decision()  # from its probabilities to its answers
     seen: Seen = Seen()  # the images that it learnt with their labels, if it can tell
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The names of the classes, of the labels or of the number."""
+        return list(self.task.names)
 
     @abstractmethod
     def probabilities_in_pieces(self, inputs: "Inputs") -> Iterator[np.ndarray]:
         """A few rows at a time, so that memory does not grow with the number of inputs."""
 
     def probabilities(self, inputs: "Inputs") -> np.ndarray:
-        """N x classes."""
+        """N x `task.columns`."""
         return np.concatenate(list(self.probabilities_in_pieces(inputs)))
 
     @property

@@ -34,11 +34,11 @@ from unconfound.model.record import Record
 from unconfound.model.seen import Seen
 from unconfound.settings import check_names, resolve
 from unconfound.stats.gaussian import ClassGaussians
+from unconfound.targets import Target, task_from_json
 from unconfound.training.devices import own_random_state
 from unconfound.training.state import Weights, part_of, tensors_to_bytes
 
 FORMAT = 3
-_TEMPERATURES = (1e-6, 1e6)  # far beyond what calibration gives, and well within float32
 _MOST_LAYERS = 64
 _CPU = torch.device("cpu")
 
@@ -59,11 +59,10 @@ def save_model(model: Model, folder: Path, overwrite: bool, report: str | None =
     description = {
         "format": FORMAT,
         "versions": {"unconfound": __version__} | {n: metadata.version(n) for n in libraries},
-        "classes": model.classes,
+        **model.task.to_json(),
         "preprocessing": dataclasses.asdict(model.frontend.preprocessing),
         "method": _describe_method(model.method),
         "baseline": None if model.baseline is None else _describe_method(model.baseline),
-        "temperature": model.temperature,
         "decision": model.decision.to_json(),
         "weights_sha256": checksum(weights),
         "record": model.record.to_json(),
@@ -135,31 +134,25 @@ def _build_model(
     device: torch.device,
     backbone: nn.Module | str | None,
 ) -> Model:
-    classes, temperature = description["classes"], description["temperature"]
-    if not isinstance(classes, list) or not all(isinstance(name, str) for name in classes):
-        raise ValueError("its classes are not a list of names")
-    if len(set(classes)) != len(classes):
-        raise ValueError("a class is named twice")
-    if not _TEMPERATURES[0] <= temperature <= _TEMPERATURES[1]:
-        raise ValueError("its temperature is not a number from {:g} to {:g}".format(*_TEMPERATURES))
+    task = task_from_json(description)
+    classes = task.names
     record = Record.from_json(description["record"])
     if len(record.label_values or classes) != len(classes):
         raise ValueError("its record is not valid")
     frontend = Frontend(_read_preprocessing(description["preprocessing"]), device, backbone)
 
     def build(part: str) -> Method:
-        return _build_method(description[part], len(classes), frontend, part_of(tensors, part))
+        return _build_method(description[part], task, frontend, part_of(tensors, part))
 
     def arrays(part: str) -> dict[str, np.ndarray]:
         return {name: tensor.numpy() for name, tensor in part_of(tensors, part).items()}
 
     statistics, seen = arrays("statistics"), arrays("seen")
     return Model(
-        classes,
+        task,
         frontend,
         build("method"),
         record,
-        float(temperature),
         build("baseline") if description["baseline"] else None,
         gallery=part_of(tensors, "gallery"),
         reference=arrays("reference"),
@@ -195,7 +188,7 @@ def _implied_by(views: ViewSpec) -> tuple[object, ...]:
 
 
 def _build_method(
-    saved: dict[str, Any], n_classes: int, frontend: Frontend, weights: Weights
+    saved: dict[str, Any], target: Target, frontend: Frontend, weights: Weights
 ) -> Method:
     if saved["name"] not in method_names():
         raise UnconfoundError(
@@ -206,7 +199,7 @@ def _build_method(
     kind = method_class(saved["name"], on_views=spec.views is not None)
     check_names(saved["settings"], [kind.Settings])
     settings: Any = resolve(kind.Settings, spec.regime, saved["settings"])
-    task = spec.task(n_classes, saved["n_groups"])
+    task = spec.task(target, saved["n_groups"])
 
     # The description could ask for any amount of memory. Compare it with the weights first.
     pretrained = frontend.new_encoder() if spec.kind == "finetune" else None

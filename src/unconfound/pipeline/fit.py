@@ -11,6 +11,7 @@ from unconfound.audit import Audit, audit_examples
 from unconfound.console import note, warn
 from unconfound.data.examples import Examples
 from unconfound.data.images import decoded_with
+from unconfound.model.frontend import Frontend
 from unconfound.model.model import Model
 from unconfound.model.recipe import PLAIN_ERM, Recipe
 from unconfound.pipeline.auto import choose, starting_recipe
@@ -32,8 +33,11 @@ class Fitted:
     audit: Audit | None  # of `examples`, if the fit made one
 
 
-def fit_model(data: FitData, config: Config, checkpoints: Path | None = None) -> Fitted:
-    return fit_on(set_up(data, config), checkpoints)
+def fit_model(
+    data: FitData, config: Config, checkpoints: Path | None = None, loaded: Frontend | None = None
+) -> Fitted:
+    """A fit in memory. `loaded` is an earlier model's frontend, whose networks are reused."""
+    return fit_on(set_up(data, config, loaded), checkpoints)
 
 
 def fit_on(
@@ -46,7 +50,7 @@ def fit_on(
         on = " and ".join(pin.name for pin in (spec.views.objects, spec.views.words) if pin)
         on = f"views from {on}"
     sizes = f"{len(fold.train)} to train, {len(fold.val)} to validate"
-    note(f"{len(data.classes)} classes, {sizes}, on {on}.")
+    note(f"{str(data.task).capitalize()}, {sizes}, on {on}.")
 
     # Start from what was asked, look for shortcuts, and let auto improve on the recipe.
     trainer, method = Trainer(setup, checkpoints), setup.config.method
@@ -74,7 +78,7 @@ def fit_on(
     )
     for caution in record.warnings:
         warn(caution)
-    model = Model(data.classes, setup.frontend, final.method, record)
+    model = Model(data.task, setup.frontend, final.method, record)
     if baseline and trained.method.needs.context and data.has_images:
         model.baseline = baseline.method
     training = data.examples.subset(final_fold.train.numpy())
@@ -89,7 +93,9 @@ def fit_on(
     held_out = trainer.held_out(trained, fold.val, recipe.ignore)
     for step in trainer.steps.values():
         step.finish(model, held_out)
-    probabilities = (trainer.held_out(trained, fold.val).logits / model.temperature).softmax(1)
+    probabilities = model.task.answers(
+        model.task.scaled(trainer.held_out(trained, fold.val).logits)
+    )
     validation = data.examples.subset(fold.val.numpy())
     return Fitted(model, data.examples, validation, probabilities.numpy(), audit)
 

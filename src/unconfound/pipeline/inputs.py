@@ -25,13 +25,14 @@ from unconfound.data.lists import read_list
 from unconfound.data.names import some_of
 from unconfound.data.reading import examples_of, read_labelled, read_unlabelled
 from unconfound.data.sources import join
-from unconfound.data.splits import class_names, encode, split_part
+from unconfound.data.splits import encode, split_part
 from unconfound.data.watching import Watch
 from unconfound.errors import UnconfoundError
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.settings import FitSettings
 from unconfound.settings import resolve
 from unconfound.stats.folds import held_out_rows
+from unconfound.targets import Target, task_of
 
 MOST_HELD_OUT = 5000  # More would add little to the estimate, and take images from training.
 
@@ -48,7 +49,7 @@ class Fold:
 @dataclass(frozen=True)
 class FitData:
     examples: Examples  # the training and the validation rows
-    classes: list[str]
+    task: Target
     fold: Fold
     validation_was_given: bool
     target: Inputs | None
@@ -56,9 +57,19 @@ class FitData:
     target_labels: Examples | None = None  # a few labelled images from where the model will run
     label_values: list[int | float] | None = None  # if the labels were given as numbers
 
+    @property
+    def classes(self) -> list[str]:
+        return list(self.task.names)
+
     @cached_property
     def label(self) -> Tensor:
-        return torch.from_numpy(encode(self.examples.labels, self.classes))
+        """y, as the task encodes it."""
+        return torch.from_numpy(self.task.encode(self.examples.labels))
+
+    @cached_property
+    def strata(self) -> Tensor:
+        """Each row's class, its number's quantile or its rarest label."""
+        return torch.from_numpy(self.task.strata(self.label.numpy()))
 
     @cached_property
     def clusters(self) -> np.ndarray:
@@ -83,7 +94,7 @@ class FitData:
         if self.examples.groups is None:
             return None
         _, groups = np.unique(self.examples.groups[rows.numpy()], return_inverse=True)
-        pairs = torch.from_numpy(groups) * len(self.classes) + self.label[rows]
+        pairs = torch.from_numpy(groups) * (self.strata.max() + 1) + self.strata[rows]
         return pairs.unique(return_inverse=True)[1]
 
     def fingerprint(self) -> str:
@@ -144,7 +155,8 @@ def read_data(
     validation = validation and replace(validation, inputs=ready(validation.inputs))
     unlabelled = None if unlabelled is None else ready(unlabelled)
 
-    classes = class_names(training.labels)
+    task = task_of(training)
+    classes = list(task.names)
     _check_classes(training, classes)
     if few is not None:
         labels = np.array(classes)[encode(few.labels, classes)]
@@ -165,7 +177,7 @@ def read_data(
     train_rows, val_rows = (torch.from_numpy(np.flatnonzero(mask)) for mask in (~is_val, is_val))
     fold = Fold("main", train_rows, val_rows)
     values = _label_values(y, classes)
-    return FitData(examples, classes, fold, validation is not None, unlabelled, watch, few, values)
+    return FitData(examples, task, fold, validation is not None, unlabelled, watch, few, values)
 
 
 def _label_values(y: Any, classes: list[str]) -> list[int | float] | None:
@@ -239,11 +251,6 @@ def _readable(
 
 
 def _check_classes(training: Examples, classes: list[str]) -> None:
-    if len(classes) < 2:
-        raise UnconfoundError(
-            f"The training data has only one class, '{classes[0]}', and a classifier needs two. "
-            "Give the folder that holds the class folders, or add another class."
-        )
     names, counts = np.unique(training.labels, return_counts=True)
     if lonely := [f"'{name}'" for name in names[counts == 1]]:
         warn(f"These classes have one example, so they cannot be validated: {some_of(lonely)}.")

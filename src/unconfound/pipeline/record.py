@@ -37,7 +37,7 @@ def make_record(
             training=len(fold.train),
             validation=len(fold.val),
             target=0 if data.target is None else len(data.target),
-            class_counts=data.label[fold.train].bincount().tolist(),
+            class_counts=list(data.task.class_counts(data.label[fold.train].numpy())),
         ),
         selection=Selection(
             rule=trained.training.selection if len(fold.val) else "last",

@@ -106,22 +106,22 @@ class Trainer:
             if each_head := getattr(trained.method, "head_logits", None):
                 with torch.no_grad():
                     heads = torch.cat([each_head(x).cpu() for x in feed.chunks()], dim=1)
-        return HeldOut(rows, logits, self.setup.data.label[rows], heads)
+        return HeldOut(rows, logits, self.setup.data.label[rows], heads, self.setup.data.task)
 
     def job(self, recipe: Recipe, fold: Fold) -> TrainingJob:
         """The fold as it is, then as each step of the recipe changes it."""
-        data, datasets, needs = (
-            self.setup.data,
-            self.setup.datasets,
-            method_class(recipe.method).needs,
-        )
+        data, datasets = self.setup.data, self.setup.datasets
+        needs = method_class(recipe.method).needs
         source = TrainingSet(
             SubsetFeed(datasets.for_training(()), fold.train),
             data.label[fold.train],
             data.cells(fold.train) if needs.groups else None,
             target=datasets.target_for_training(()) if needs.target else None,
+            task=data.task,
         )
-        validation = Validation(datasets.for_scoring((), fold.val), data.label[fold.val])
+        validation = Validation(
+            datasets.for_scoring((), fold.val), data.label[fold.val], task=data.task
+        )
         job = TrainingJob(recipe, fold, source, validation if len(fold.val) else None)
         for name, step in self.steps.items():
             if (value := recipe.value(name)) is not None:
@@ -134,8 +134,8 @@ class Trainer:
     def new_run(self, job: TrainingJob) -> Run:
         setup, recipe, data, rows = self.setup, job.recipe, job.data, job.fold.train
         n_groups = 0 if data.group is None else int(data.group.max()) + 1
-        counts = data.label.bincount(minlength=len(setup.data.classes)).tolist()
-        method = self._new_method(recipe.method, n_groups, tuple(counts))
+        counts = data.task.class_counts(data.label.numpy())
+        method = self._new_method(recipe.method, n_groups, counts)
         method.load_state_dict(job.buffers, strict=False)
         if isinstance(method.encoder, Standardiser):
             order = torch.randperm(len(rows), generator=generator("standardising"))
@@ -151,7 +151,7 @@ class Trainer:
 
     def _new_method(self, name: str, n_groups: int, class_counts: tuple[int, ...] = ()) -> Method:
         setup, kind = self.setup, method_class(name, self.setup.has_views)
-        task = setup.frontend.preprocessing.task(len(setup.data.classes), n_groups)
+        task = setup.frontend.preprocessing.task(setup.data.task, n_groups)
         task = replace(task, class_counts=class_counts)
         with own_random_state(_CPU):
             reseed(_CPU, setup.config.seed, "weights")

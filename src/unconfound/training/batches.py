@@ -1,14 +1,15 @@
 """Drawing batches. A batch depends only on the seed and its step, so a run can resume anywhere."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from unconfound.distributed import rank, world_size
 from unconfound.methods.base import Needs
-from unconfound.methods.batch import Batch, TargetBatch
+from unconfound.methods.batch import ANY_CLASSES, Batch, TargetBatch
+from unconfound.targets import Target
 from unconfound.training.devices import generator
 from unconfound.training.feeds import Feed, JoinedFeed
 
@@ -20,6 +21,7 @@ class TrainingSet:
     group: Tensor | None = None
     offset: Tensor | None = None
     target: Feed | None = None
+    task: Target = ANY_CLASSES
 
     def plus(self, feed: Feed, label: Tensor) -> "TrainingSet":
         """With images from elsewhere: in groups of their own, and not adjusted for any cue."""
@@ -28,8 +30,8 @@ class TrainingSet:
             group = torch.cat([group, label.unique(return_inverse=True)[1] + group.max() + 1])
         if offset is not None:
             offset = torch.cat([offset, offset.new_zeros(len(label), *offset.shape[1:])])
-        joined = JoinedFeed([self.feed, feed]), torch.cat([self.label, label])
-        return TrainingSet(*joined, group, offset, self.target)
+        feed, label = JoinedFeed([self.feed, feed]), torch.cat([self.label, label])
+        return replace(self, feed=feed, label=label, group=group, offset=offset)
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,8 @@ class Batches:
             yield self._assemble(epoch, slice(*self._bounds(position)), progress=1.0)
 
     def _bounds(self, position: int) -> tuple[int, int]:
-        count = len(self.data.label)
-        return position * count // self.steps_per_epoch, (
-            position + 1
-        ) * count // self.steps_per_epoch
+        count, steps = len(self.data.label), self.steps_per_epoch
+        return position * count // steps, (position + 1) * count // steps
 
     def _draw_epoch(self, number: int, balanced: bool) -> _Epoch:
         data, count = self.data, len(self.data.label)
@@ -76,8 +76,10 @@ class Batches:
             rows = torch.multinomial(rarity, count, replacement=True, generator=random)
         else:
             rows = torch.randperm(count, generator=random)
-        partners = same_class_partners(data.label, random)[rows] if self.needs.context else rows
-        targets = rows
+        partners = targets = rows
+        if self.needs.context:
+            alike = torch.from_numpy(data.task.alike(data.label.numpy()))
+            partners = same_class_partners(alike, random)[rows]
         if self.needs.target and data.target is not None:
             targets = torch.randperm(max(count, len(data.target)), generator=random)
             targets = targets[:count] % len(data.target)
@@ -99,6 +101,7 @@ class Batches:
             target=target,
             offset=None if data.offset is None else data.offset[rows].to(device),
             background=data.feed.background(rows) if self.needs.background else None,
+            task=data.task,
         )
 
 

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from unconfound.methods.batch import ANY_CLASSES
+from unconfound.targets import Target
 from unconfound.training.feeds import Feed
 
 Check = dict[str, Any]  # epoch, terms and, with validation data, accuracy and loss
@@ -22,14 +24,15 @@ class Validation:
     feed: Feed
     label: Tensor
     offset: Tensor | None = None  # added to the logits, as in training
+    task: Target = ANY_CLASSES
 
     def score(self, network: nn.Module) -> dict[str, float]:
         logits = logits_of(network, self.feed)
         if self.offset is not None:
             logits = logits + self.offset
         return {
-            "accuracy": float((logits.argmax(1) == self.label).double().mean()),
-            "loss": float(nn.functional.cross_entropy(logits, self.label)),
+            "accuracy": float(self.task.credit(logits, self.label).mean()),
+            "loss": -float(self.task.log_likelihood(logits, self.label).mean()),
         }
 
 
@@ -47,5 +50,6 @@ def select(rule: str, history: list[Check], validation_size: int) -> int:
         return best
     # The best of several noisy scores is mostly luck, so it has to win by more than the noise.
     accuracy = history[last]["accuracy"]
-    standard_error = math.sqrt((accuracy * (1 - accuracy) + 1 / validation_size) / validation_size)
+    variance = abs(accuracy * (1 - accuracy)) + 1 / validation_size
+    standard_error = math.sqrt(variance / validation_size)
     return best if history[best]["accuracy"] - accuracy > 2 * standard_error else last

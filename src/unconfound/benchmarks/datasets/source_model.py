@@ -17,7 +17,6 @@ from unconfound.pipeline.config import Config
 from unconfound.pipeline.inputs import read_data
 from unconfound.pipeline.record import make_record
 from unconfound.pipeline.setup import set_up
-from unconfound.pipeline.steps.calibrate import fit_temperature
 from unconfound.pipeline.trainer import Trainer
 
 
@@ -31,8 +30,8 @@ class SourceModel:
         trained = self._trainer.train(self._recipe(self._trainer))
         data, held_out = setup.data, self._trainer.held_out(trained, setup.data.fold.val)
         record = make_record(self._trainer, trained, None, None, None, {})
-        temperature = fit_temperature(held_out.logits, held_out.label)
-        self._model = Model(data.classes, setup.frontend, trained.method, record, temperature)
+        task = data.task.calibrated(held_out.logits, held_out.label)
+        self._model = Model(task, setup.frontend, trained.method, record)
         training = data.examples.subset(data.fold.train.numpy())
         self._validation = data.examples.subset(data.fold.val.numpy())
         self._familiarity = Familiarity.fit(
@@ -72,7 +71,7 @@ class SourceModel:
         return Recipe(self._method).taking(**trainer.requested(self._method))
 
     def _answers(self, examples: Examples) -> Answers:
-        return Answers.of([self._apply(lambda x: self._model.logits(x).softmax(1), examples)])
+        return Answers.of([self._apply(self._model.answers, examples)])
 
     def _vectors(self, examples: Examples) -> np.ndarray:
         return self._apply(self._model.familiarity_vectors, examples)

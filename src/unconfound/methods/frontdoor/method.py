@@ -147,7 +147,7 @@ class FrontDoor(Method):
             given_z = torch.stack([self._over_bank(part) for part in z_parts.unbind(1)], dim=1)
         else:
             given_z = self._over_bank_in_chunks(z_parts.flatten(0, 1)).unflatten(0, z.shape[:2])
-        return given_z.mean(1).clamp_min(1e-30).log()
+        return self.task.target.link(given_z.mean(1))
 
     def _over_bank_in_chunks(self, z_parts: Tensor) -> Tensor:
         budget = _ACTIVATIONS_AT_ONCE["cpu" if z_parts.is_cpu else "accelerator"]
@@ -159,8 +159,8 @@ class FrontDoor(Method):
         return given_z
 
     def _over_bank(self, z_part: Tensor) -> Tensor:
-        """sum_x' P(y | z, x') P(x')"""
-        return self.head(z_part.unsqueeze(1), self.bank).float().softmax(-1).mean(1)
+        """sum_x' E[y | z, x'] P(x')"""
+        return self.task.target.mean(self.head(z_part.unsqueeze(1), self.bank).float()).mean(1)
 
     def spurious_logits(self, x: Tensor, context: Tensor) -> Tensor:
         """P(y | z, x') with the image as its own x' and z held still: what the branch sees."""

@@ -90,6 +90,7 @@ def cross_validate(
         torch.cat([part.logits for part in parts]),
         torch.cat([part.label for part in parts]),
         torch.cat(heads, dim=1) if heads else None,
+        parts[0].task,
     )
 
 

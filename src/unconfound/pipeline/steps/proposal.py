@@ -2,12 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 from torch import Tensor
 
 from unconfound.audit import Audit
+from unconfound.methods.batch import ANY_CLASSES
 from unconfound.model.recipe import Recipe
 from unconfound.pipeline.datasets import Cues
+from unconfound.targets import Target
 
 MOST_ODDS = 0.9  # even a perfect cue may be real signal
 
@@ -20,10 +23,12 @@ class HeldOut:
     logits: Tensor
     label: Tensor
     heads: Tensor | None = None  # each head's own logits, if the method has several
+    task: Target = ANY_CLASSES
 
-    @property
+    @cached_property
     def right(self) -> Tensor:
-        return (self.logits.argmax(1) == self.label).double()
+        """Each row's credit: for classes, 1 if it is right and else 0."""
+        return self.task.credit(self.logits, self.label)
 
     def accuracy(self, weights: Tensor | None = None) -> float:
         return float(self.right.mean() if weights is None else self.right @ weights / weights.sum())

@@ -1,0 +1,148 @@
+"""Several labels for each image, or none. y is N x labels, of 1, 0 and NaN for unknown.
+
+The answers are each label's own probability.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+
+from unconfound.data.examples import Examples
+from unconfound.data.label_sets import label_matrix, names_in_sets
+from unconfound.data.labels import check_class_count
+from unconfound.data.names import some_of
+from unconfound.data.splits import class_names
+from unconfound.errors import UnconfoundError
+from unconfound.targets.base import Target, check_finite
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Labels(Target):
+    name = "labels"
+    score_name = "mean ROC AUC"
+    no_calibration: ClassVar = {"slopes": (), "intercepts": (), "thresholds": ()}
+
+    # One for each label, or none before calibration.
+    slopes: tuple[float, ...] = ()
+    intercepts: tuple[float, ...] = ()
+    thresholds: tuple[float, ...] = ()  # a label is answered from this probability up
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_finite(*self.slopes, *self.intercepts, *self.thresholds)
+        counts = {len(self.slopes), len(self.intercepts), len(self.thresholds)}
+        if len(self.slopes) != len(self.intercepts) or counts - {0, len(self.names)}:
+            raise ValueError("its task is not valid")
+
+    @classmethod
+    def of(cls, examples: Examples) -> Self:
+        names = class_names(names_in_sets(examples.labels))
+        check_class_count(len(names))
+        y = label_matrix(examples.labels, names)
+        if not ((y == 0).any(0) & (y == 1).any(0)).any():
+            raise UnconfoundError(
+                "No label is present in some training examples and absent from others, so there "
+                "is nothing to learn. Check the labels, or give --label-column."
+            )
+        return cls(tuple(names))
+
+    def __str__(self) -> str:
+        return f"{len(self.names):,} label{'s' * (len(self.names) != 1)}"
+
+    def encode(self, labels: Sequence[str] | np.ndarray) -> np.ndarray:
+        others = class_names(names_in_sets(labels) - set(self.names))
+        is_present = (label_matrix(labels, others) == 1).any(0)
+        if unknown := [repr(name) for name, flag in zip(others, is_present, strict=True) if flag]:
+            raise UnconfoundError(
+                f"These labels are not among the model's: {some_of(unknown, 50)}. "
+                f"It knows {some_of([repr(name) for name in self.names], 20)}. "
+                "Rename or remove them, or train with examples of them."
+            )
+        return label_matrix(labels, self.names)
+
+    def alike(self, y: np.ndarray) -> np.ndarray:
+        return np.unique(y == 1, axis=0, return_inverse=True)[1].ravel()
+
+    def log_likelihood(self, logits: Tensor, y: Tensor) -> Tensor:
+        from torch.nn.functional import logsigmoid
+
+        return (logsigmoid(logits * (2 * y.nan_to_num() - 1)) * ~y.isnan()).sum(-1)
+
+    def mean(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid()
+
+    def link(self, mean: Tensor) -> Tensor:
+        return mean.clamp_min(1e-30).log() - (1 - mean).clamp_min(1e-7).log()
+
+    def credit(self, logits: Tensor, y: Tensor) -> Tensor:
+        """Its mean is the labels' mean ROC AUC. A pair in the wrong order costs both its rows."""
+        costs = [
+            _misranked(scores, truth)
+            for scores, truth in zip(logits.T.numpy(), y.T.numpy(), strict=True)
+            if (truth == 0).any() and (truth == 1).any()
+        ]
+        return 1 - logits.double().new_tensor(np.mean(costs or [np.full(len(y), 0.5)], axis=0))
+
+    def chance(self, y: Tensor) -> float:
+        return 0.5
+
+    def shown(self, accuracy: float) -> str:
+        return f"{accuracy:.3f}"
+
+    def calibrated(self, logits: Tensor, y: Tensor) -> Self:
+        """Platt's scaling for each label, and the threshold of its best expected F1."""
+        pairs = zip(logits.double().T.numpy(), y.T.numpy(), strict=True)
+        slopes, intercepts = zip(*(_platt(scores, truth) for scores, truth in pairs), strict=True)
+        task = replace(self, slopes=slopes, intercepts=intercepts)
+        probabilities = task.mean(task.scaled(logits.double())).numpy()
+        return replace(task, thresholds=tuple(map(_f1_threshold, probabilities.T)))
+
+    def scaled(self, logits: Tensor) -> Tensor:
+        if not self.slopes:
+            return logits
+        return logits * logits.new_tensor(self.slopes) + logits.new_tensor(self.intercepts)
+
+    def present(self, answers: np.ndarray) -> np.ndarray:
+        """N x labels: whether each is answered."""
+        return answers >= np.array(self.thresholds or 0.5)
+
+    def words(self, answers: np.ndarray) -> list[str]:
+        return ["; ".join(np.array(self.names)[row]) for row in self.present(answers)]
+
+
+def _misranked(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each row's part of 1 - AUC, as a mean over the rows."""
+    cost = np.zeros(len(truth))
+    for value, sign in ((1, -1), (0, 1)):
+        own, others = sign * scores[truth == value], np.sort(sign * scores[truth == 1 - value])
+        wrong = (others.searchsorted(own, "left") + others.searchsorted(own, "right")) / 2
+        cost[truth == value] = wrong / len(others) * len(truth) / (2 * len(own))
+    return cost
+
+
+def _platt(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    """The likeliest slope and intercept. A standard normal prior keeps a rare label's in place."""
+    from scipy.optimize import minimize
+
+    scores, signs = scores[~np.isnan(truth)], 2 * truth[~np.isnan(truth)] - 1
+
+    def loss(point: np.ndarray) -> float:
+        log_slope, intercept = point
+        margins = signs * (np.exp(log_slope) * scores + intercept)
+        return np.logaddexp(0, -margins).sum() + point @ point / 2
+
+    log_slope, intercept = minimize(loss, np.zeros(2), bounds=[(-5, 3), (-20, 20)]).x
+    return float(np.exp(log_slope)), float(intercept)
+
+
+def _f1_threshold(probabilities: np.ndarray) -> float:
+    """Half the best F1 that calibrated probabilities promise, at which that F1 is reached."""
+    hits = np.sort(probabilities)[::-1].cumsum()
+    return float((hits / (np.arange(1, len(hits) + 1) + hits[-1])).max())
