@@ -22,12 +22,18 @@ class Examples:
     copies: np.ndarray | None = None  # a number that copies share, once they have been looked for
     # What else is recorded about each input, as text by name; empty where it is not known.
     attributes: Mapping[str, np.ndarray] = field(default_factory=dict)
-    # With "number" each label is as `float` reads it, and with "labels" as `label_sets` writes it.
+    # With "number" the labels are floats, and with "labels" N x L of 1, 0 and NaN for unknown.
     task: str = "classes"
-    label_name: str = ""  # a number's column, with its unit
+    label_names: tuple[str, ...] = ()  # the L names, or the number's heading
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def with_label_names(self, names: Sequence[str]) -> "Examples":
+        """Several labels, in these columns. One that is never named is absent."""
+        own = dict(zip(self.label_names, self.labels.T, strict=True))
+        columns = [own.get(name, np.zeros(len(self), np.float32)) for name in names]
+        return replace(self, labels=np.stack(columns, axis=1), label_names=tuple(names))
 
     def subset(self, indices: Indices) -> "Examples":
         rows = np.asarray(indices, dtype=np.int64)
@@ -38,7 +44,7 @@ class Examples:
         attributes = {name: column[rows] for name, column in self.attributes.items()}
         inputs, labels = take(self.inputs, rows), self.labels[rows]
         part = Examples(inputs, labels, groups, splits, subjects, copies, attributes)
-        return replace(part, task=self.task, label_name=self.label_name)
+        return replace(part, task=self.task, label_names=self.label_names)
 
 
 def join_examples(parts: Sequence[Examples]) -> Examples:
@@ -60,5 +66,5 @@ def join_examples(parts: Sequence[Examples]) -> Examples:
             name: joined([part.attributes.get(name) for part in parts]) for name in first.attributes
         },
         task=first.task,
-        label_name=first.label_name,
+        label_names=first.label_names,
     )

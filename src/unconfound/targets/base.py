@@ -1,6 +1,6 @@
 """The interface of a task.
 
-    labels (text) --encode--> y <--log_likelihood-- logits --answers--> what users get
+    labels --encode--> y <--log_likelihood-- logits --answers--> what users get
 
 Logits are a network's outputs, one for each of `names`, whatever the task.
 """
@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from unconfound.data.examples import Examples
+from unconfound.errors import UnconfoundError
 from unconfound.stats.folds import strata
 
 if TYPE_CHECKING:
@@ -53,9 +53,18 @@ class Target(ABC):
         """Of the answers."""
         return self.names
 
+    def aligned(self, examples: Examples) -> Examples:
+        """Other examples, with their labels as this task names them. Refuses unknown ones."""
+        if examples.task != self.name:
+            raise UnconfoundError(
+                f"The model's task is '{self.name}', but these labels were read as "
+                f"'{examples.task}'. Give labels of the model's kind, or add --task {self.name}."
+            )
+        return examples
+
     @abstractmethod
-    def encode(self, labels: Sequence[str] | np.ndarray) -> np.ndarray:
-        """y, as `stats` takes it. Refuses labels that the task does not know."""
+    def encode(self, labels: np.ndarray) -> np.ndarray:
+        """y, as `stats` takes it, from the labels of examples that are `aligned`."""
 
     def strata(self, y: np.ndarray) -> np.ndarray:
         """A small number for each row, by which splits and samples are balanced."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -51,7 +50,11 @@ class Classes(Target):
     def __str__(self) -> str:
         return f"{len(self.names):,} classes"
 
-    def encode(self, labels: Sequence[str] | np.ndarray) -> np.ndarray:
+    def aligned(self, examples: Examples) -> Examples:
+        numbers = self.encode(super().aligned(examples).labels)
+        return replace(examples, labels=np.array(self.names)[numbers])
+
+    def encode(self, labels: np.ndarray) -> np.ndarray:
         return encode(labels, self.names)
 
     def strata(self, y: np.ndarray) -> np.ndarray:

@@ -5,17 +5,14 @@ The answers are each label's own probability.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from unconfound.data.examples import Examples
-from unconfound.data.label_sets import label_matrix, names_in_sets
 from unconfound.data.labels import check_class_count
 from unconfound.data.names import some_of
-from unconfound.data.splits import class_names
 from unconfound.errors import UnconfoundError
 from unconfound.targets.base import Target, check_finite
 
@@ -43,9 +40,8 @@ class Labels(Target):
 
     @classmethod
     def of(cls, examples: Examples) -> Self:
-        names = class_names(names_in_sets(examples.labels))
+        names, y = examples.label_names, examples.labels
         check_class_count(len(names))
-        y = label_matrix(examples.labels, names)
         if not ((y == 0).any(0) & (y == 1).any(0)).any():
             raise UnconfoundError(
                 "No label is present in some training examples and absent from others, so there "
@@ -56,16 +52,19 @@ class Labels(Target):
     def __str__(self) -> str:
         return f"{len(self.names):,} label{'s' * (len(self.names) != 1)}"
 
-    def encode(self, labels: Sequence[str] | np.ndarray) -> np.ndarray:
-        others = class_names(names_in_sets(labels) - set(self.names))
-        is_present = (label_matrix(labels, others) == 1).any(0)
-        if unknown := [repr(name) for name, flag in zip(others, is_present, strict=True) if flag]:
+    def aligned(self, examples: Examples) -> Examples:
+        is_present = (super().aligned(examples).labels == 1).any(0)
+        present = np.array(examples.label_names)[is_present].tolist()
+        if unknown := [repr(name) for name in present if name not in self.names]:
             raise UnconfoundError(
                 f"These labels are not among the model's: {some_of(unknown, 50)}. "
                 f"It knows {some_of([repr(name) for name in self.names], 20)}. "
                 "Rename or remove them, or train with examples of them."
             )
-        return label_matrix(labels, self.names)
+        return examples.with_label_names(self.names)
+
+    def encode(self, labels: np.ndarray) -> np.ndarray:
+        return labels.astype(np.float32)
 
     def alike(self, y: np.ndarray) -> np.ndarray:
         return np.unique(y == 1, axis=0, return_inverse=True)[1].ravel()

@@ -5,7 +5,6 @@ The answers are the value and the ends of its interval, in the user's own unit.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -43,33 +42,21 @@ class Number(Target):
 
     @classmethod
     def of(cls, examples: Examples) -> Self:
-        values = cls.values(examples.labels)
+        values = examples.labels.astype(np.float64)
+        if not (np.abs(values) < 1e30).all():
+            raise UnconfoundError("A label is NaN, infinite or beyond 1e30. Correct or remove it.")
         if not np.ptp(values):
             raise UnconfoundError(
                 f"Every training example has the value {values[0]:g}, as if there were one sample, "
                 "so there is nothing to learn. Check the labels, or give --label-column."
             )
         return cls(
-            (examples.label_name or "value",),
+            tuple(examples.label_names) or ("value",),
             centre=float(values.mean()),
             scale=float(values.std()),
             blind_error=float(np.abs(values - np.median(values)).mean()),
             limits=(float(values.min()), float(values.max())),
         )
-
-    @staticmethod
-    def values(labels: Sequence[str] | np.ndarray) -> np.ndarray:
-        """The labels in the user's own unit."""
-        try:
-            values = np.asarray(labels).astype(np.float64)
-        except ValueError as error:
-            cell = str(error).rpartition(": ")[2].removeprefix("np.str_(").removesuffix(")")
-            raise UnconfoundError(
-                f"The task is a number, but the label {cell} is none. Correct or remove it."
-            ) from None
-        if not (np.abs(values) < 1e30).all():
-            raise UnconfoundError("A label is NaN, infinite or beyond 1e30. Correct or remove it.")
-        return values
 
     def __str__(self) -> str:
         return f"a number from {self.limits[0]:g} to {self.limits[1]:g}"
@@ -78,8 +65,8 @@ class Number(Target):
     def columns(self) -> tuple[str, ...]:
         return "value", "low", "high"
 
-    def encode(self, labels: Sequence[str] | np.ndarray) -> np.ndarray:
-        return ((self.values(labels) - self.centre) / self.scale).astype(np.float32)
+    def encode(self, labels: np.ndarray) -> np.ndarray:
+        return ((labels - self.centre) / self.scale).astype(np.float32)
 
     def alike(self, y: np.ndarray) -> np.ndarray:
         return quantile_bins(y, max(2, round(len(y) ** 0.5)))
