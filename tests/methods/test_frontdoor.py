@@ -62,6 +62,7 @@ def test_the_prediction_is_the_plain_double_sum(mediator, branch, monkeypatch):
     monkeypatch.setitem(frontdoor._ACTIVATIONS_AT_ONCE, "cpu", 200)  # several uneven chunks
     method, images = finished(small(mediator, branch=branch)), normal(3, *SHAPE, seed=5)
     method.classifier.weight.mul_(10)
+    method.bank.copy_(method.encode_context(BATCH.context))
 
     def terms(image):
         code = method.mediator.encode(image)
@@ -154,10 +155,14 @@ def test_the_z_only_ablation_ignores_the_other_image(branch, matters):
     assert (first != second) == matters
 
 
-def test_a_small_training_set_fills_the_bank_evenly():
-    x = normal(2, *SHAPE)
-    exact, larger = (finished(small("noise", context_draws=draws)) for draws in (6, 18))
-    assert_close(larger(x), exact(x))
+def test_the_bank_has_the_contexts_distribution_and_none_of_them():
+    method = small("noise", context_draws=256)
+    sides = torch.arange(256)[:, None] % 2 * 20
+    encoded = sides + normal(*method.bank.shape).float()
+    method.fill_bank(encoded)
+    assert torch.cdist(method.bank.float(), encoded).min() > 0.05
+    assert (method.bank - sides).mean().abs() < 0.2
+    assert 0.7 < (method.bank - sides).std() < 1.3
 
 
 def test_many_classes_make_the_chunks_smaller():

@@ -46,8 +46,8 @@ def test_the_posterior_is_the_evidence_times_the_prior(is_independent):
     torch.testing.assert_close(log_q, exact.log_prob(s))
 
 
-def test_components_are_white_and_those_that_no_image_spans_are_zero():
-    views = torch.randn(4, 10, generator=torch.Generator().manual_seed(0))
+def test_components_are_white_and_too_few_to_span_the_images():
+    views = torch.randn(12, 10, generator=torch.Generator().manual_seed(0))
     components = BackgroundComponents(10, 12)
     components.fit(views)
     covariance = components(views).T.cov(correction=0)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from unconfound.backbones.encoder import Encoder, Standardiser
+from unconfound.stats.gaussian import most_factors
 
 _LEAST_VARIANCE = 1e-6  # of the first component's
 
@@ -26,9 +27,9 @@ class BackgroundComponents(Encoder):
     def fit(self, views: Tensor) -> None:
         self.standardise.fit(views)
         variances, axes = torch.linalg.eigh(self.standardise(views).double().T.cov(correction=0))
-        variances, axes = variances.flip(0)[: self.width], axes.flip(1)[:, : self.width]
-        # Few images span few directions. The others stay at 0.
-        is_spanned = variances > _LEAST_VARIANCE * variances[0]
+        count = min(self.width, most_factors(len(views)))  # The others stay at 0.
+        variances, axes = variances.flip(0)[:count], axes.flip(1)[:, :count]
+        is_spanned = variances > _LEAST_VARIANCE * variances[:1]
         self.axes[:, : len(variances)] = torch.where(is_spanned, axes / variances.sqrt(), 0)
 
     def forward(self, views: Tensor) -> Tensor:

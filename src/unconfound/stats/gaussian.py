@@ -5,6 +5,7 @@
 Using one needs only NumPy.
 """
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -12,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 FEWEST_ROWS = 3  # The mean of one row is that row, and the mean of two gives either from the other.
-_ROWS_FOR_A_FACTOR = 4  # With a factor for each row, the factors would span the rows.
+_ROWS_FOR_A_CLUSTER, _FEWEST_IN_A_CLUSTER, _MOST_CLUSTERS = 16, 8, 64
 _MOST_FACTORS = 128
 _LEAST_VARIANCE = 0.01  # on the diagonal, as a share of the column's variance
 
@@ -36,7 +37,7 @@ class ClassGaussians:
         """`labels` are class numbers. None unless FEWEST_ROWS rows differ and all are finite."""
         from sklearn.utils.extmath import randomized_svd
 
-        distinct = list({row.tobytes(): number for number, row in enumerate(x)}.values())
+        distinct = distinct_rows(x)
         if len(distinct) < FEWEST_ROWS or not np.isfinite(x).all():
             return None
         x = x[distinct].astype(np.float32)
@@ -51,7 +52,7 @@ class ClassGaussians:
         scale = np.linalg.norm(residuals, axis=0) / freedom**0.5
         varies = scale > 1e-6 * np.abs(means).max(0)
         scale[~varies] = np.median(scale[varies]) if varies.any() else 1
-        rank = min(len(x) // _ROWS_FOR_A_FACTOR, _MOST_FACTORS, x.shape[1])
+        rank = min(most_factors(len(x)), _MOST_FACTORS, x.shape[1])
         factors = np.empty((0, x.shape[1]), np.float32)
         if rank:
             _, lengths, axes = randomized_svd(
@@ -97,6 +98,40 @@ class ClassGaussians:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "ClassGaussians":
         return cls(*(arrays[field.name] for field in fields(cls)))
+
+
+def most_factors(rows: int) -> int:
+    """How many principal axes may be kept. With one for each row, they would span the rows."""
+    return rows // 4
+
+
+def distinct_rows(x: np.ndarray) -> list[int]:
+    return list({row.tobytes(): number for number, row in enumerate(x)}.values())
+
+
+def clusters(x: np.ndarray) -> np.ndarray:
+    """A number for each row, by k-means, where no class says how to divide them.
+
+    A cluster so small that its mean would be near one row joins the others.
+    """
+    from sklearn.cluster import KMeans
+
+    distinct = x[distinct_rows(x)]
+    count = min(len(distinct) // _ROWS_FOR_A_CLUSTER, _MOST_CLUSTERS)
+    if count < 2 or not np.isfinite(x).all():
+        return np.zeros(len(x), int)
+    with warnings.catch_warnings(action="ignore"):  # Near copies can leave a cluster empty.
+        found = KMeans(count, n_init=1, max_iter=20, random_state=0).fit(distinct)
+    is_large = np.bincount(found.labels_, minlength=count) >= _FEWEST_IN_A_CLUSTER
+    return found.transform(x)[:, is_large].argmin(1)
+
+
+def synthetic(x: np.ndarray) -> np.ndarray:
+    """As many rows, drawn from a mixture of Gaussians that is fitted to them."""
+    labels = clusters(x)
+    if (mixture := ClassGaussians.fit(x, labels)) is None:  # Any summary would be the rows.
+        return np.zeros_like(x)
+    return mixture.sample(labels, np.random.default_rng(0))
 
 
 def _clipped(rows: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
     P(y | do(x)) = sum_z P(z | x) sum_x' P(y | z, x') P(x')                               (Eq. 2)
 
 In training, x' is another image of the same class, seen through a branch too weak for shape, so
-the branch takes up the shortcut. Prediction averages probabilities over x' from the training set.
+the branch takes up the shortcut. Prediction averages probabilities over draws of x' from P(x').
 """
 
 from collections.abc import Iterable
@@ -22,6 +22,7 @@ from unconfound.methods.decoders import DecoderKind, MapDecoder, make_decoder
 from unconfound.methods.frontdoor import mediators
 from unconfound.methods.frontdoor.branches import BranchKind, make_branch
 from unconfound.settings import setting
+from unconfound.stats.gaussian import synthetic
 
 # Activations that are computed at once. A CPU is fastest while they fit in its cache.
 _ACTIVATIONS_AT_ONCE = {"cpu": 2**19, "accelerator": 2**26}
@@ -52,7 +53,7 @@ class FrontDoorSettings:
     )
     components: int = setting(16, "Principal components in the background branch.", at_least=1)
     z_draws: int = setting(10, "N_i: draws of z in a prediction.", at_least=1)
-    context_draws: int = setting(256, "N_j: training images x' in a prediction.", at_least=1)
+    context_draws: int = setting(256, "N_j: draws of x' in a prediction.", at_least=1)
 
 
 def _make_mediator(encoder: Encoder, task: Task, settings: FrontDoorSettings) -> mediators.Mediator:
@@ -133,7 +134,11 @@ class FrontDoor(Method):
             if len(encoded) >= len(self.bank):
                 break
         # A training set smaller than the bank is repeated to fill it.
-        self.bank.copy_(encoded[torch.arange(len(self.bank)) % len(encoded)])
+        self.fill_bank(encoded[torch.arange(len(self.bank)) % len(encoded)])
+
+    def fill_bank(self, encoded: Tensor) -> None:
+        """Draw x' from a distribution fitted to these, so that the model keeps no image's own."""
+        self.bank.copy_(torch.from_numpy(synthetic(encoded.float().cpu().numpy())))
 
     def represent(self, x: Tensor) -> Tensor:
         return self.mediator.centre(self.mediator.encode(x))

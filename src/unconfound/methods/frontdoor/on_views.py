@@ -61,7 +61,7 @@ class FrontDoorOnViews(FrontDoor):
     def finish(self, batches: Iterable[Batch]) -> None:
         pairs = [(self.encode_context(self.contexts(batch)), batch.label) for batch in batches]
         encoded, label = (torch.cat(column) for column in zip(*pairs, strict=True))
-        self.bank.copy_(encoded[evenly_by_class(label.cpu(), len(self.bank))])
+        self.fill_bank(encoded[evenly_by_class(label.cpu(), len(self.bank))])
 
 
 def evenly_by_class(label: Tensor, count: int) -> Tensor:
