@@ -92,6 +92,19 @@ class Model(Predictor):
         length = features.norm(dim=1, keepdim=True).clamp_min(1e-6)
         return torch.cat([features / length, length.log()], dim=1)
 
+    def unfamiliarity(self, x: Tensor) -> Tensor:
+        """N: the distance as a multiple of the rule's threshold, in a form that can be exported."""
+        rule, rows = self.familiarity, self.familiarity_vectors(x)
+        assert rule is not None
+        known = rows.new_tensor(rule.known)
+        rows, known = rows - known.mean(0), known - known.mean(0)
+        if not rule.holds_rows:
+            scale, axes = rows.new_tensor(rule.scale), rows.new_tensor(rule.axes)
+            rows, known = (z - z @ axes.T @ axes for z in (rows * scale, known * scale))
+        squares = rows.square().sum(1)[:, None] - 2 * rows @ known.T + known.square().sum(1)
+        nearest = squares.topk(rule.neighbours, largest=False).values
+        return nearest.clamp_min(0).sqrt().mean(1) / rule.threshold
+
     def object_masks(self, images: Images) -> np.ndarray | None:
         """N x H x W: which pixels it takes for the object. None unless it reads views."""
         spec = self.frontend.preprocessing

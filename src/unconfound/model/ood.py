@@ -1,67 +1,92 @@
-"""Which images are unlike those that a model was trained on. This module needs only NumPy.
+"""Which images are unlike those that a model was trained on. Using the rule needs only NumPy.
 
-An image is *unfamiliar* if its mean distance to the three nearest training images is more than
-that of 99% of the images from the training data's own source (Sun et al., 2022).
+The training images are summed up as a mixture of Gaussians with one covariance. An image is
+*unfamiliar* if its Mahalanobis distance to the nearest of them is more than that of 99% of the
+images from the training data's own source (after Lee et al., 2018).
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from unconfound.stats.neighbours import nearest
+from unconfound.stats.gaussian import ClassGaussians, clusters, distinct_rows
 
-NEIGHBOURS = 3
 FALSE_ALARMS = 0.01
-_MOST_VECTORS = 2000
-_MOST_VALUES = 1_000_000
+_FOLDS = 5
+_RIDGE = 1.0  # on the covariance's diagonal, as a share of the mean variance
+_NEIGHBOURS_IN_FORMAT_2 = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Familiarity:
-    """The vectors are those of `Model.familiarity_vectors`."""
+    """The vectors are those of `Model.familiarity_vectors`.
 
-    known: np.ndarray  # float16, one row for each of some training images
+    Format 2 has no `scale` and `axes`. Its `known` are training images' own vectors, and its
+    distance is the mean Euclidean one to the three nearest.
+    """
+
+    known: np.ndarray  # the means of the Gaussians
     threshold: float
+    scale: np.ndarray | None = None  # with `axes`, the Gaussians' `whitening`
+    axes: np.ndarray | None = None
+    usual: float | None = None  # the median distance of images from the training data's source
 
     @classmethod
-    def fit(
-        cls,
-        training: np.ndarray,
-        held_out: np.ndarray | None = None,
-        false_alarms: float = FALSE_ALARMS,
-    ) -> "Familiarity | None":
-        """Keep the first rows of `training`. None unless they are finite, and two differ."""
-        room = min(_MOST_VECTORS, max(2, _MOST_VALUES // training.shape[1]))
-        # Copies of one image would vouch for each other.
-        known = np.unique(training[:room].astype(np.float16), axis=0)
-        if len(known) < 2 or not np.isfinite(known).all():
+    def fit(cls, training: np.ndarray, held_out: np.ndarray | None = None) -> "Familiarity | None":
+        """None if the rows are too few, or not finite."""
+        training = training[distinct_rows(training)]  # Copies would vouch for each other.
+        if (mixture := _mixture(training)) is None:
             return None
-        usual = [_distances(known, known, skip=1), _distances(training[room:], known)]
-        if held_out is not None:
-            usual.append(_distances(held_out, known))
-        threshold = np.quantile(np.concatenate(usual), 1 - false_alarms, method="higher")
-        return cls(known, float(threshold))
+        # Rows lie nearer to a mixture that was fitted to them than new ones will.
+        usual = [np.empty(0) if held_out is None else mixture.distances(held_out).min(1)]
+        folds = np.arange(len(training)) % _FOLDS
+        for fold in range(_FOLDS):
+            if others := _mixture(training[folds != fold]):
+                usual.append(others.distances(training[folds == fold]).min(1))
+        if not len(distances := np.concatenate(usual)):
+            return None
+        threshold = np.quantile(distances, 1 - FALSE_ALARMS, method="higher")
+        return cls(mixture.means, float(threshold), *mixture.whitening, float(np.median(distances)))
+
+    @property
+    def holds_rows(self) -> bool:
+        return self.scale is None
+
+    @property
+    def neighbours(self) -> int:
+        return min(_NEIGHBOURS_IN_FORMAT_2, len(self.known) - 1) if self.holds_rows else 1
 
     def distances(self, vectors: np.ndarray) -> np.ndarray:
-        return _distances(vectors, self.known)
+        known = self.known.astype(np.float64)
+        rows, known = vectors - known.mean(0), known - known.mean(0)
+        if self.scale is not None and self.axes is not None:
+            scaled = rows * self.scale, known * self.scale
+            rows, known = (z - z @ self.axes.T @ self.axes for z in scaled)
+        squares = np.square(rows).sum(1)[:, None] - 2 * rows @ known.T + np.square(known).sum(1)
+        return np.sqrt(np.sort(squares)[:, : self.neighbours].clip(0)).mean(1)
 
     def unfamiliar(self, vectors: np.ndarray) -> np.ndarray:
         """One flag for each row."""
         return ~(self.distances(vectors) <= self.threshold)  # NaN is unfamiliar too.
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return {"known": self.known, "threshold": np.array([self.threshold])}
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: np.atleast_1d(value) for name, value in values.items() if value is not None}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Familiarity | None":
         """None if `to_arrays` wrote nothing there, as in a model of format 1."""
         if "known" not in arrays:
             return None
-        return cls(arrays["known"], float(arrays["threshold"][0]))
+        rule = arrays["known"], arrays["threshold"].item()
+        if "scale" not in arrays:
+            return cls(*rule)
+        return cls(*rule, arrays["scale"], arrays["axes"], arrays["usual"].item())
 
 
-def _distances(vectors: np.ndarray, known: np.ndarray, skip: int = 0) -> np.ndarray:
-    """The mean distance to the nearest rows of `known`, after the `skip` nearest."""
-    count = skip + min(NEIGHBOURS, len(known) - 1)
-    return nearest(vectors, known.astype(np.float64), count)[1][:, skip:].mean(1)
+def _mixture(vectors: np.ndarray) -> ClassGaussians | None:
+    """Without the ridge, a unit that is hardly ever active would decide the distance."""
+    if (mixture := ClassGaussians.fit(vectors, clusters(vectors))) is None:
+        return None
+    return replace(mixture, variances=mixture.variances + _RIDGE * vectors.var(0).mean())
