@@ -10,10 +10,10 @@ import pytest
 import toy
 from sklearn.datasets import load_digits
 
-from unconfound import UnconfoundError, UnconfoundWarning, commands
-from unconfound.audit.answers import Answers, read_answers
-from unconfound.audit.label_issues import Evidence, check_labels
-from unconfound.audit.slices import Looks, find_weak_slices
+from unconfound import UnconfoundError, commands
+from unconfound.audit.label_issues import LabelFeatures, check_labels
+from unconfound.audit.predictions import Predictions, read_predictions
+from unconfound.audit.slices import SliceFeatures, find_weak_slices
 from unconfound.data.examples import Examples
 from unconfound.data.reading import read_labelled
 from unconfound.data.sources import ArrayImages
@@ -29,7 +29,7 @@ def noisy(signal, strength, seed):
 
 
 def label_check(subject, labels, cues=(), clusters=ROWS):
-    evidence = Evidence(
+    evidence = LabelFeatures(
         "objects", principal_components(subject), lambda: list(map(unit_spread, cues))
     )
     return check_labels(BLANK.inputs, evidence, labels, clusters, ["a", "b", "c"], seed=0)
@@ -63,7 +63,7 @@ def test_copies_do_not_vouch_for_each_other_and_a_small_class_is_named():
 
 
 def slices(right, looks, seed=0):
-    answers = Answers.of(BLANK, ROWS, np.array(["a", "b"])[LABELS ^ ~right].tolist())
+    answers = Predictions.of(BLANK, ROWS, np.array(["a", "b"])[LABELS ^ ~right].tolist())
     return find_weak_slices(looks, answers, LABELS, ROWS, ["a", "b"], seed).slices
 
 
@@ -74,7 +74,7 @@ def test_a_slice_joins_related_phrases_and_random_errors_give_none():
         name: place == at
         for at, name in enumerate(["lake", "pond", "sea", "wood", "field", "hill"])
     }
-    looks = Looks(phrases, {"background": noisy(place < 3, 5, 0)})
+    looks = SliceFeatures(phrases, {"background": noisy(place < 3, 5, 0)})
     is_weak = (place < 3) & (LABELS == 0)
     right = rng.random(COUNT) > np.where(is_weak, 0.5, 0.03)
     (found,) = slices(right, looks)
@@ -83,7 +83,7 @@ def test_a_slice_joins_related_phrases_and_random_errors_give_none():
     assert found.accuracy == right[is_weak].mean() and found.held_out.count < 0.6 * found.count
     assert found.accuracy_elsewhere == right[~is_weak & (LABELS == 0)].mean()
     assert slices(right, replace(looks, phrases={}))[0].phrase.startswith("unnamed cluster 1")
-    many = Looks({str(n): rng.random(COUNT) < 0.1 for n in range(300)}, {})
+    many = SliceFeatures({str(n): rng.random(COUNT) < 0.1 for n in range(300)}, {})
     assert not any(slices(rng.permutation(right), many, seed) for seed in range(10))
 
 
@@ -105,7 +105,9 @@ def test_audit_of_small_images_lists_flipped_labels_and_a_weak_tint(tmp_path):
     assert (weak["class"], weak["count"]) == ("1", (is_red & (labels == 1)).sum())
     assert (weak["accuracy"], weak["accuracy_elsewhere"]) == (0, 1)
     page = (tmp_path / "report.html").read_text()
-    assert "The model is weakest on" in page and page.count("</bdi>?</b>") == len(top)
+    assert "The model is weakest on" in page and page.count("</bdi>?</b>") == len(
+        result.suspect_labels
+    )
     assert "0% of" in result.text() and "labels are suspect" in result.text()
 
 
@@ -124,7 +126,7 @@ def data(tmp_path_factory):
 def answered(folder, tmp_path, *lines):
     (tmp_path / "answers.csv").write_text("\n".join(["path,label", *lines]))
     examples = read_labelled(folder)
-    found = read_answers(tmp_path / "answers.csv", examples, examples.inputs)
+    found = read_predictions(tmp_path / "answers.csv", examples, examples.inputs)
     names = ["/".join(examples.inputs.paths[row].parts[-3:]) for row in found.rows]
     return dict(zip(names, found.right.tolist(), strict=True))
 
@@ -140,7 +142,7 @@ def test_a_file_that_is_here_matches_by_content_and_not_by_name(data, tmp_path):
     shutil.copy(data / "test/1/0.png", tmp_path / "renamed.png")
     lines = ["renamed.png,0", f"{data}/train/0/0.png,0", "/gone/train/0/1.png,0"]
     assert answered(data / "test", tmp_path, *lines) == {"test/1/0.png": False}
-    with pytest.warns(UnconfoundWarning, match="for the train split"):
+    with pytest.raises(UnconfoundError, match="for the train split"):
         answered(data, tmp_path, lines[1])
 
 
@@ -160,5 +162,5 @@ def test_predictions_that_cannot_be_matched_are_refused(data, tmp_path, lines, c
 
 
 def test_confidence_grades_the_answers():
-    found = Answers.of(BLANK, ROWS[:3], ["a", "a", "b"], [0.75, 0.75, None])
+    found = Predictions.of(BLANK, ROWS[:3], ["a", "a", "b"], [0.75, 0.75, None])
     assert found.doubt.tolist() == [0.25, 0.75, 1]

@@ -15,7 +15,7 @@ from unconfound.audit.naming import name_differences
 from unconfound.backbones import hub
 from unconfound.backbones.views import lens as lenses
 from unconfound.backbones.views.text import TextEncoder
-from unconfound.cues.photo import Sight
+from unconfound.cues.photo_features import PhotoFeatures
 from unconfound.pipeline.configure import make_config
 from unconfound.pipeline.inputs import read_data
 from unconfound.pipeline.setup import set_up
@@ -216,7 +216,7 @@ def test_a_folder_name_is_read_as_words(name, words):
 
 @pytest.mark.parametrize("options", [{}, {"concepts": "snow"}, {"keep": "background"}])
 def test_where_no_object_stands_out_the_background_is_not_taken_away(towers, monkeypatch, options):
-    monkeypatch.setattr(Sight, "clarity", 0.0)
+    monkeypatch.setattr(PhotoFeatures, "clarity", 0.0)
     settings = QUICK | {"words": towers["words"]}
     asked = make_config(backbone=towers["backbone"], settings=settings, **options)
     setup = set_up(read_data(PIXELS, PLACES, asked), asked)

@@ -29,7 +29,7 @@ def edit(tmp_path, monkeypatch):
 def test_an_edit_to_any_code_behind_an_audit_changes_its_key(edit):
     seen = [cue.cues_fingerprint()]
     assert cue.cues_fingerprint() in seen
-    for name in ("cues/view.py", "audit/scoring.py", "data/decode.py"):
+    for name in ("cues/pixel_batch.py", "audit/scoring.py", "data/decode.py"):
         edit(name)
         assert cue.cues_fingerprint() not in seen
         seen.append(cue.cues_fingerprint())
@@ -45,7 +45,7 @@ def test_an_edit_renews_cached_copies_but_changes_no_draw(edit):
     before = copies()
     edit("audit/scoring.py")
     assert copies().digest(0) == before.digest(0)
-    edit("cues/view.py")
+    edit("cues/pixel_batch.py")
     assert copies().digest(0) != before.digest(0)
     assert copies().pixels([0, 1], (12, 12)).equal(before.pixels([0, 1], (12, 12)))
 

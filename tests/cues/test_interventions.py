@@ -7,8 +7,8 @@ from unconfound.audit.measuring import measure_sample
 from unconfound.audit.scoring import guess_labels
 from unconfound.benchmarks.tasks.planting import PLANTED_CUES, correlated_values, plant
 from unconfound.cues import IntervenedImages, Intervention, cue_names
+from unconfound.cues.pixel_batch import PixelBatch
 from unconfound.cues.sample import Sample
-from unconfound.cues.view import View
 from unconfound.data.sources import ArrayImages
 from unconfound.errors import UnconfoundError
 
@@ -83,7 +83,7 @@ def test_moved_objects_are_whole_and_reach_the_unseen_centre():
     assert kept.median() == pytest.approx(1) and kept.max() <= 1.0001
 
     def centred(pixels):
-        return ((View(pixels).centre - 0.5).norm(dim=1) < 0.05).float().mean()
+        return ((PixelBatch(pixels).centre - 0.5).norm(dim=1) < 0.05).float().mean()
 
     assert centred(floats(planted)) == 0 and centred(moved) > 0.1
 

@@ -6,8 +6,9 @@ from unconfound.late import late_names
 
 if TYPE_CHECKING:
     from unconfound.audit.duplicates import Duplicates
+    from unconfound.audit.findings import Finding
     from unconfound.audit.measuring import measure_cues
-    from unconfound.audit.results import Audit, Finding
+    from unconfound.audit.results import Audit
     from unconfound.audit.running import audit_examples
 
 __all__ = ["Audit", "Duplicates", "Finding", "audit_examples", "measure_cues"]
@@ -17,6 +18,6 @@ __getattr__ = late_names(
     Duplicates="duplicates",
     measure_cues="measuring",
     Audit="results",
-    Finding="results",
+    Finding="findings",
     audit_examples="running",
 )

@@ -19,7 +19,8 @@ from unconfound.audit.edges import edge_histograms
 from unconfound.audit.measuring import measure_cues
 from unconfound.audit.propensity import log_propensities
 from unconfound.audit.scoring import Guesses
-from unconfound.cues.photo import STYLE, Sight
+from unconfound.cues.available import read_cues
+from unconfound.cues.photo_features import PhotoFeatures
 from unconfound.data.cells import spreadsheet_safe
 from unconfound.data.images import Images
 from unconfound.stats.folds import fold_numbers
@@ -65,7 +66,7 @@ class LabelCheck:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LabelFeatures:
     """What shows each image's subject, and what may only go along with it."""
 
     name: str
@@ -74,16 +75,18 @@ class Evidence:
     adjustment: float = 1.0  # from 0 to 1
 
     @classmethod
-    def of_objects(cls, sight: Sight) -> "Evidence":
+    def of_objects(cls, photos: PhotoFeatures) -> "LabelFeatures":
         def cues() -> list[np.ndarray]:
-            return [c.values if c.name == STYLE else unit_spread(c.values) for c in sight.cues()]
+            return [reading.scaled for reading in read_cues(photos).values()]
 
-        blocks = [sight.views.joined(names) for names in _OBJECT_BLOCKS if names[0] in sight.views]
+        blocks = [
+            photos.views.joined(names) for names in _OBJECT_BLOCKS if names[0] in photos.views
+        ]
         # Where no object stands out, the background is the subject.
-        return cls("objects", principal_components(blocks), cues, sight.clarity)
+        return cls("objects", principal_components(blocks), cues, photos.clarity)
 
     @classmethod
-    def of_edges(cls, images: Images, shortcuts: Sequence[str]) -> "Evidence":
+    def of_edges(cls, images: Images, shortcuts: Sequence[str]) -> "LabelFeatures":
         def cues() -> list[np.ndarray]:
             measured = measure_cues(images) if shortcuts else {}
             found = (measured[name] for name in shortcuts if name in measured)
@@ -94,7 +97,7 @@ class Evidence:
 
 def check_labels(
     images: Images,
-    evidence: Evidence,
+    features: LabelFeatures,
     labels: np.ndarray,
     clusters: np.ndarray,
     classes: Sequence[str],
@@ -108,22 +111,22 @@ def check_labels(
         )
     rows = np.flatnonzero(is_large[labels])
     numbers, y = np.unique(labels[rows], return_inverse=True)
-    x, folds = evidence.subject[rows], fold_numbers(y, clusters[rows], _FOLDS, seed)
+    x, folds = features.subject[rows], fold_numbers(y, clusters[rows], _FOLDS, seed)
 
     plain = adjusted = _logits(x, y, folds, np.zeros((len(y), 1)))
-    if _guesses(plain, y).strength >= _LEAST_STRENGTH and (cues := evidence.cues()):
+    if _guesses(plain, y).strength >= _LEAST_STRENGTH and (cues := features.cues()):
         values, everyone = [cue[rows] for cue in cues], torch.arange(len(y))
         offsets = log_propensities(values, torch.tensor(y), clusters[rows], everyone)
-        adjusted = _logits(x, y, folds, offsets.numpy() * evidence.adjustment)
+        adjusted = _logits(x, y, folds, offsets.numpy() * features.adjustment)
     weaker = min(_guesses(plain, y), _guesses(adjusted, y), key=lambda guesses: guesses.score)
     if weaker.strength < _LEAST_STRENGTH:
         besides = "" if adjusted is plain else ", with the shortcuts set aside,"
-        advice = " On photos, the default backbone sees more." * (evidence.name == "edges")
+        advice = " On photos, the default backbone sees more." * (features.name == "edges")
         why = (
-            f"A model of the images' {evidence.name}{besides} agrees with only {weaker.score:.0%} "
+            f"A model of the images' {features.name}{besides} agrees with only {weaker.score:.0%} "
             f"of them (chance is {1 / len(numbers):.0%}), too few to judge by.{advice}"
         )
-        return LabelCheck(agreement=weaker.score, seen_in=evidence.name, not_checked=why)
+        return LabelCheck(agreement=weaker.score, seen_in=features.name, not_checked=why)
 
     both, each = (plain + adjusted) / 2, np.arange(len(y))
     likely = both.argmax(1)
@@ -139,7 +142,7 @@ def check_labels(
         for row in [int(rows[at])]
     ]
     small = [name for name, is_checked in zip(classes, is_large, strict=True) if not is_checked]
-    return LabelCheck(suspects, len(rows), _guesses(both, y).score, evidence.name, small)
+    return LabelCheck(suspects, len(rows), _guesses(both, y).score, features.name, small)
 
 
 def _logits(x: np.ndarray, y: np.ndarray, folds: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ from torch.nn import functional as F
 
 from unconfound.console import progress
 from unconfound.cues import cue_names, get_cue
+from unconfound.cues.pixel_batch import PixelBatch
 from unconfound.cues.sample import Sample, chunk_length
-from unconfound.cues.view import View
 from unconfound.data.images import Images, Size
 
 _LONGEST_SIDE = 128
@@ -33,7 +33,9 @@ def measure_cues(images: Images, size: Size | None = None) -> dict[str, np.ndarr
         for start in range(0, len(images), step):
             rows = range(start, min(start + step, len(images)))
             pixels = images.pixels(rows, size).contiguous() / 255
-            chunks.append(_measure(View(pixels, [images.traits(row) for row in rows]), cue_names()))
+            chunks.append(
+                _measure(PixelBatch(pixels, [images.traits(row) for row in rows]), cue_names())
+            )
             advance(len(rows))
     return _join(chunks)
 
@@ -45,7 +47,7 @@ def measure_sample(sample: Sample, names: Iterable[str]) -> dict[str, np.ndarray
     for pixels in sample.chunks():
         if size != sample.size:
             pixels = F.interpolate(pixels, size, mode="bilinear", antialias=True)
-        chunks.append(_measure(View(pixels), names))
+        chunks.append(_measure(PixelBatch(pixels), names))
     return _join(chunks)
 
 
@@ -55,8 +57,8 @@ def _shrink(size: Size, longest: int) -> Size:
     return height, width
 
 
-def _measure(view: View, names: Iterable[str]) -> dict[str, torch.Tensor]:
-    return {cue.name: cue.measure(view) for cue in map(get_cue, names) if cue.measure}
+def _measure(batch: PixelBatch, names: Iterable[str]) -> dict[str, torch.Tensor]:
+    return {cue.name: cue.measure(batch) for cue in map(get_cue, names) if cue.measure}
 
 
 def _join(chunks: list[dict[str, torch.Tensor]]) -> dict[str, np.ndarray]:

@@ -3,44 +3,12 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from unconfound.audit import wording
 from unconfound.audit.duplicates import Duplicates
+from unconfound.audit.findings import Finding
 from unconfound.audit.label_issues import LabelCheck, Suspect
-from unconfound.audit.naming import Named
 from unconfound.audit.slices import SliceSearch, WeakSlice
-from unconfound.audit.wording import describe
-
-_BROAD = 0.55  # a strength that one class alone cannot account for
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One cue. Indices are rows of the audited examples."""
-
-    name: str
-    description: str
-    score: float  # cross-validated balanced accuracy from this cue alone
-    strength: float  # 0 at chance, 1 when perfect
-    flagged: bool
-    explained_by: str | None
-    recall: dict[str, float]
-    gives_away: list[str]
-    scored: int
-    counter_examples: int  # how many of the scored images the cue gets wrong
-    typical_indices: list[int]
-    counter_indices: list[int]
-    moved: bool | None = None
-    moved_score: float | None = None  # balanced accuracy at telling the target from the data
-    precision: dict[str, float] = field(default_factory=dict)  # under equal class shares
-    named: list[Named] = field(default_factory=list)
-
-    def sentence(self, chance: float) -> str:
-        subject = f"The {self.name}" + ("" if ":" in self.name else " cue")
-        if self.gives_away and self.strength < _BROAD:
-            return f"{subject} alone gives away the class '{self.gives_away[0]}'."
-        return (
-            f"{subject} alone predicts the label {self.score:.0%} of the time "
-            f"(chance is {chance:.0%})."
-        )
+from unconfound.cues.cue import removable_cues
 
 
 @dataclass(frozen=True)
@@ -68,7 +36,12 @@ class Audit:
     @property
     def shortcuts(self) -> list[Finding]:
         """The flagged cues that no other cue explains."""
-        return [cue for cue in self.cues if cue.flagged and cue.explained_by is None]
+        return [cue for cue in self.cues if cue.is_cause]
+
+    @property
+    def removable(self) -> list[str]:
+        """The names of the shortcuts that `--ignore` takes."""
+        return [cue.name for cue in self.shortcuts if cue.name in removable_cues()]
 
     def to_json(self) -> dict[str, Any]:
         found = asdict(self)
@@ -82,4 +55,15 @@ class Audit:
         return found
 
     def text(self) -> str:
-        return describe(self)
+        return wording.joined(
+            wording.summary(self.images, self.classes, self.unscored_classes, self.cues),
+            wording.slices(self.slice_search) if self.slice_search else [],
+            wording.table(self.cues, self.chance),
+            *(wording.shortcut(cue, self.chance) for cue in self.shortcuts),
+            wording.concepts(self.cues),
+            ["What this audit could not see:", *wording.indented(self.not_seen)],
+            wording.suspects(self.label_check) if self.label_check else [],
+            wording.duplicates(self.duplicates),
+            wording.advice(self.removable),
+            ["Next:", f"  {self.next_command}"],
+        )

@@ -7,14 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from unconfound.audit.duplicates import find_duplicates
-from unconfound.audit.findings import unscored
-from unconfound.audit.photos import photo_findings
-from unconfound.audit.pixels import pixel_findings
-from unconfound.audit.results import Audit, Finding
+from unconfound.audit.findings import Finding, Rows
+from unconfound.audit.label_issues import LabelCheck, LabelFeatures, check_labels
+from unconfound.audit.pixel_cues import pixel_findings
+from unconfound.audit.predictions import Predictions
+from unconfound.audit.results import Audit
+from unconfound.audit.slices import SliceFeatures, find_weak_slices
+from unconfound.audit.view_cues import view_findings
 from unconfound.backbones.extraction import Precision
 from unconfound.backbones.views.lens import Lens
-from unconfound.cues import cue_names
-from unconfound.cues.photo import Sight
+from unconfound.cues import cue_names, get_cue
+from unconfound.cues.photo_features import PhotoFeatures
 from unconfound.data.clusters import cluster_numbers, copy_numbers
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
@@ -58,22 +61,22 @@ def audit_examples(
     copies = np.asarray(examples.copies) if is_known else copy_numbers(sets)
     duplicates = find_duplicates(sets, copies, labels, examples.splits)
     clusters = cluster_numbers(replace(examples, copies=copies[: len(images)]))
-    rows = _rows_to_score(labels, copies[: len(images)], clusters, seed)
-    scored = set(labels[rows].tolist())
-    sight = None
-    if len(scored) < 2 or len(np.unique(clusters[rows])) < 2:
-        findings = [unscored(name, 1 / len(classes)) for name in cue_names()]
+    indices = _rows_to_score(labels, copies[: len(images)], clusters, seed)
+    rows = Rows(indices, labels[indices], clusters[indices], classes)
+    scored = set(rows.labels.tolist())
+    target = _sample_of(target, seed)
+    photos = None
+    if len(scored) < 2 or len(np.unique(rows.clusters)) < 2:
+        findings = [Finding(n, get_cue(n).description, 1 / len(classes)) for n in cue_names()]
     else:
-        findings = pixel_findings(images, labels, rows, clusters, classes, target, seed)
+        findings = pixel_findings(images, rows, target, seed)
         if lens is not None:
             precision = precision or lens.extractor.choose_precision(images)
-            sight = Sight(lens.views(images.subset(rows), precision), lens.text, concepts)
-            theirs = None
-            if target is not None and len(target) >= _FEWEST_OF_TARGET:
-                some = np.random.default_rng(seed).permutation(len(target))[:_MOST_OF_TARGET]
-                theirs = replace(sight, views=lens.views(target.subset(some), precision))
-            seen = photo_findings(sight, theirs, labels, rows, clusters, classes, seed)
-            findings = _merged(findings, seen)
+            photos = PhotoFeatures(
+                lens.views(images.subset(indices), precision), lens.text, concepts
+            )
+            theirs = replace(photos, views=lens.views(target, precision)) if target else None
+            findings = _merged(findings, view_findings(photos, rows, theirs, seed))
     return Audit(
         classes=classes,
         unscored_classes=[name for label, name in enumerate(classes) if label not in scored],
@@ -82,16 +85,58 @@ def audit_examples(
         cues=findings,
         duplicates=duplicates,
         next_command=_next_command(source, target_source, concepts),
-        not_seen=_not_seen(sight) if findings[0].scored else [_TOO_FEW],
-        standing_out=None if sight is None else sight.clarity,
+        not_seen=_not_seen(photos) if findings[0].scored else [_TOO_FEW],
+        standing_out=None if photos is None else photos.clarity,
     )
+
+
+def judge_images(
+    audit: Audit,
+    examples: Examples,
+    lens: Lens | None,
+    concepts: Sequence[str],
+    answers: Predictions | None,
+    label_check: bool,
+    seed: int,
+) -> Audit:
+    """`audit` with its suspect labels and, given `answers`, its weak slices."""
+    images = examples.inputs
+    assert isinstance(images, Images)
+    labels, clusters = encode(examples.labels, audit.classes), cluster_numbers(examples)
+
+    def photos(lens: Lens, rows: np.ndarray) -> PhotoFeatures:
+        views = lens.views(images.subset(rows), lens.extractor.choose_precision(images))
+        return PhotoFeatures(views, lens.text, concepts)
+
+    checked = LabelCheck(not_checked="The check was turned off.")
+    if label_check:
+        if lens is None:
+            features = LabelFeatures.of_edges(images, [cue.name for cue in audit.shortcuts])
+        else:
+            features = LabelFeatures.of_objects(photos(lens, np.arange(len(images))))
+        checked = check_labels(images, features, labels, clusters, audit.classes, seed)
+    if answers is None:
+        return replace(audit, label_check=checked)
+    rows = answers.rows
+    if lens is None:
+        alike = SliceFeatures.of_pixels(images.subset(rows))
+    else:
+        alike = SliceFeatures.of_views(photos(lens, rows))
+    search = find_weak_slices(alike, answers, labels[rows], clusters[rows], audit.classes, seed)
+    return replace(audit, label_check=checked, slice_search=search)
+
+
+def _sample_of(target: Images | None, seed: int) -> Images | None:
+    if target is None or len(target) < _FEWEST_OF_TARGET:
+        return None
+    return target.subset(np.random.default_rng(seed).permutation(len(target))[:_MOST_OF_TARGET])
 
 
 def _merged(of_pixels: list[Finding], of_photos: list[Finding]) -> list[Finding]:
     """A view shows a tint too, so a photo's cue leads only if it is clearly stronger."""
 
     def tier(cue: Finding) -> int:
-        return 2 if not cue.flagged else 0 if cue.explained_by is None else 1
+        return 2 if not cue.flagged else 0 if cue.is_cause else 1
 
     merged = list(of_pixels)
     for cue in sorted(of_photos, key=lambda cue: -cue.strength):
@@ -105,19 +150,19 @@ def _merged(of_pixels: list[Finding], of_photos: list[Finding]) -> list[Finding]
     return merged
 
 
-def _not_seen(sight: Sight | None) -> list[str]:
-    if sight is None:
+def _not_seen(photos: PhotoFeatures | None) -> list[str]:
+    if photos is None:
         return [
             "Only simple cues of pixels were measured. Places, styles and objects beside the "
             "subject were not looked at. On photos, audit and auto look at those by default."
         ]
     lines = []
-    if sight.clarity < 0.5:
+    if photos.clarity < 0.5:
         lines.append(
             "No object stands out in most of these images, as in scenes, textures and slides, so "
             "the background could not be told from the subject."
         )
-    if sight.text is None:
+    if photos.text is None:
         lines.append(
             "There were no words, so styles were not looked at and findings have no names. "
             "Words come with the default backbone."

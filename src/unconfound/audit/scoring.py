@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from scipy.special import softmax
 from scipy.stats import hypergeom
+from torch import Tensor
 
 from unconfound.cues import Cue, get_cue
 from unconfound.cues.sample import Sample
@@ -22,6 +23,7 @@ _MOST_NEIGHBOURHOOD = 2000
 _DITHER = 0.003
 _LEAST_SPREAD = 0.02
 _STANDARD_ERRORS = 4.0
+_STRENGTH_THAT_MATTERS = 0.25
 _GIVEAWAY_SHARE = 0.75
 _GIVEAWAY_P_VALUE = 1e-5
 
@@ -61,12 +63,16 @@ class Guesses:
         return (self.score - chance) / (1 - chance)
 
     @property
-    def significant(self) -> bool:
+    def matters(self) -> bool:
+        """Whether the score is both large and beyond luck."""
         shares = self._tally(self.guesses) / len(self.labels)
         variance = (shares * (1 - shares) / self._tally(self.labels)).sum() / len(self.classes) ** 2
-        return bool(
-            self.score - 1 / len(self.classes) > _STANDARD_ERRORS * np.sqrt(variance) + 1e-9
-        )
+        luck = 1 / len(self.classes) + _STANDARD_ERRORS * np.sqrt(variance) + 1e-9
+        return bool(self.score > luck and self.strength >= _STRENGTH_THAT_MATTERS)
+
+    @property
+    def is_shortcut(self) -> bool:
+        return self.matters or bool(len(self.giveaways))
 
     @cached_property
     def giveaways(self) -> np.ndarray:
@@ -120,25 +126,33 @@ def _votes(x: np.ndarray, y: np.ndarray, classes: int, held: np.ndarray) -> np.n
     return votes / votes.sum(1, keepdims=True)
 
 
-def guess_from_probe(
-    cue: Cue, sample: Sample, clusters: np.ndarray | None = None
-) -> Guesses | None:
+def guess_origin(ours: np.ndarray, theirs: np.ndarray, seed: int) -> Guesses:
+    """Guesses at which of two sets each row of measurements comes from."""
+    origin = np.repeat([0, 1], [len(ours), len(theirs)])
+    order = np.random.default_rng(seed).permutation(len(origin))
+    return guess_from_measurements(np.concatenate([ours, theirs])[order], origin[order], seed)
+
+
+def halves(sample: Sample, clusters: np.ndarray | None) -> tuple[Tensor, Tensor]:
+    """Two masks of the sample, whose rows are the first of `clusters`."""
+    clusters = None if clusters is None else clusters[: len(sample)]
+    odd = torch.from_numpy(fold_numbers(sample.labels.numpy(), clusters, 2, seed=0) == 1)
+    return ~odd, odd
+
+
+def _guess_from_probe(cue: Cue, sample: Sample, clusters: np.ndarray | None) -> Guesses | None:
     """Learn the cue's probe on each half of the sample, and try it on the other."""
-    if cue.learn_probe is None:
-        return None
-    labels = sample.labels.numpy()
-    clusters = None if clusters is None else clusters[: len(labels)]
-    odd = torch.from_numpy(fold_numbers(labels, clusters, 2, seed=0) == 1)
-    if not odd.any():
+    masks = halves(sample, clusters)
+    if cue.learn_probe is None or not masks[1].any():
         return None
     confidence, guesses = torch.zeros(len(sample)), torch.zeros_like(sample.labels)
-    for held in (odd, ~odd):
+    for held in masks:
         probe = cue.learn_probe(sample[~held])
         if probe is None:
             return None
         top = sample[held].map(probe).topk(2)
         confidence[held], guesses[held] = top.values[:, 0] - top.values[:, 1], top.indices[:, 0]
-    return Guesses(labels, guesses.numpy(), confidence.numpy())
+    return Guesses(sample.labels.numpy(), guesses.numpy(), confidence.numpy())
 
 
 def guess_labels(
@@ -153,7 +167,7 @@ def guess_labels(
     candidates = []
     if name in measurements:
         candidates.append(guess_from_measurements(measurements[name], labels, seed, clusters))
-    if probed := guess_from_probe(get_cue(name), sample, clusters):
+    if probed := _guess_from_probe(get_cue(name), sample, clusters):
         candidates.append(probed)
     blind = Guesses(labels, np.full_like(labels, labels[0]), np.zeros(len(labels)))
     return best(candidates or [blind])

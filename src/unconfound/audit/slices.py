@@ -13,10 +13,11 @@ from scipy.special import entr
 from scipy.stats import hypergeom
 from sklearn.cluster import KMeans
 
-from unconfound.audit.answers import Answers
 from unconfound.audit.measuring import measure_cues
 from unconfound.audit.naming import name_differences
-from unconfound.cues.photo import Sight
+from unconfound.audit.predictions import Predictions
+from unconfound.cues.available import read_phrases
+from unconfound.cues.photo_features import PhotoFeatures
 from unconfound.data.images import Images
 from unconfound.stats.folds import fold_numbers
 from unconfound.stats.probe import principal_components
@@ -33,6 +34,7 @@ _MOST_PHRASES = 3
 _LEAST_NAMED_SHARE = 1 / 3
 _EXAMPLES_SHOWN = 8
 _WHOLE = "look"
+_SPACES = {"background": ("background", "background words"), _WHOLE: ("whole",)}  # their blocks
 
 
 @dataclass(frozen=True)
@@ -76,33 +78,30 @@ class SliceSearch:
 
 
 @dataclass(frozen=True)
-class Looks:
+class SliceFeatures:
     """The ways in which the answered images can be alike."""
 
     phrases: Mapping[str, np.ndarray]  # a mask for each
     spaces: Mapping[str, np.ndarray]  # N x d for each, to cluster in
 
     @classmethod
-    def of_views(cls, sight: Sight) -> "Looks":
-        def space(*blocks: str) -> np.ndarray:
-            return principal_components(
-                [sight.views[b] for b in blocks if b in sight.views], _COMPONENTS
-            )
+    def of_views(cls, photos: PhotoFeatures) -> "SliceFeatures":
+        def space(blocks: tuple[str, ...]) -> np.ndarray:
+            found = [photos.views[block] for block in blocks if block in photos.views]
+            return principal_components(found, _COMPONENTS)
 
-        phrases = {phrase: mask for cue in sight.cues() for phrase, mask in cue.phrases.items()}
-        spaces = {"background": space("background", "background words"), _WHOLE: space("whole")}
-        return cls(phrases, spaces)
+        return cls(read_phrases(photos), {name: space(of) for name, of in _SPACES.items()})
 
     @classmethod
-    def of_pixels(cls, images: Images) -> "Looks":
-        return cls(
-            {},
-            {name: principal_components([values]) for name, values in measure_cues(images).items()},
-        )
+    def of_pixels(cls, images: Images) -> "SliceFeatures":
+        measured = measure_cues(images)
+        return cls({}, {name: principal_components([measured[name]]) for name in measured})
 
-    def among(self, rows: np.ndarray) -> "Looks":
+    def among(self, rows: np.ndarray) -> "SliceFeatures":
         parts = self.phrases, self.spaces
-        return Looks(*({name: values[rows] for name, values in part.items()} for part in parts))
+        return SliceFeatures(
+            *({name: values[rows] for name, values in part.items()} for part in parts)
+        )
 
     def clusters(self, seed: int) -> list[tuple[str, np.ndarray]]:
         """Each with the name of its space. Coarse ones join what several phrases divide."""
@@ -117,8 +116,8 @@ class Looks:
 
 
 def find_weak_slices(
-    looks: Looks,
-    answers: Answers,
+    features: SliceFeatures,
+    answers: Predictions,
     labels: np.ndarray,
     clusters: np.ndarray,
     classes: list[str],
@@ -127,12 +126,12 @@ def find_weak_slices(
     """Every array has one row for each answer."""
     errors = np.bincount(labels[~answers.right], minlength=len(classes))
     searched = np.flatnonzero(errors >= _FEWEST_ERRORS)
-    shared = looks.clusters(seed) if len(searched) else []
+    shared = features.clusters(seed) if len(searched) else []
     halves, may_confirm = _halves(labels, answers.right, clusters, seed)
     slices: list[WeakSlice] = []
     for label in searched:
         rows = np.flatnonzero(labels == label)
-        own, right, doubt = looks.among(rows), answers.right[rows], answers.doubt[rows]
+        own, right, doubt = features.among(rows), answers.right[rows], answers.doubt[rows]
         candidates = [*own.phrases.items(), *((name, mask[rows]) for name, mask in shared)]
         candidates += own.clusters(seed)
         if not candidates:
@@ -154,7 +153,7 @@ def find_weak_slices(
             slices.append(WeakSlice(classes[label], name, *figures, held_out, *examples))
     slices.sort(key=lambda found: found.accuracy)
     few = [classes[label] for label in np.flatnonzero((errors > 0) & (errors < _FEWEST_ERRORS))]
-    return SliceSearch(slices, len(labels), int(errors.sum()), bool(looks.phrases), few)
+    return SliceSearch(slices, len(labels), int(errors.sum()), bool(features.phrases), few)
 
 
 def _halves(

@@ -1,17 +1,13 @@
-"""An audit in plain words."""
+"""The paragraphs of an audit in plain words, each as a list of lines."""
 
-from __future__ import annotations
-
+import shlex
 import textwrap
-from typing import TYPE_CHECKING
 
+from unconfound.audit.duplicates import Duplicates
+from unconfound.audit.findings import Finding
+from unconfound.audit.label_issues import LabelCheck
+from unconfound.audit.slices import SliceSearch
 from unconfound.console import printable
-from unconfound.cues.photo import nameable_cues
-
-if TYPE_CHECKING:
-    from unconfound.audit.label_issues import LabelCheck
-    from unconfound.audit.results import Audit, Finding
-    from unconfound.audit.slices import SliceSearch
 
 _MOST_NAMES = 6
 _MOST_NAMED = 10
@@ -20,29 +16,18 @@ _MOST_SUSPECTS = 5
 _LINE = 100
 
 
-def describe(audit: Audit) -> str:
-    paragraphs = [
-        _summary(audit),
-        _slices(audit.slice_search) if audit.slice_search else [],
-        _table(audit),
-        *(_shortcut(cue, audit) for cue in audit.shortcuts),
-        _concepts(audit),
-        ["What this audit could not see:", *_indented(audit.not_seen)],
-        _suspects(audit.label_check) if audit.label_check else [],
-        _duplicates(audit),
-        _advice(audit),
-    ]
+def joined(*paragraphs: list[str]) -> str:
     return "\n\n".join("\n".join(map(printable, lines)) for lines in paragraphs if lines)
 
 
-def _summary(audit: Audit) -> list[str]:
-    lines = [f"Audited {audit.images:,} images in {len(audit.classes):,} classes."]
-    if audit.unscored_classes:
-        lines.append(f"Too few distinct images to score: {_listed(audit.unscored_classes)}.")
-    if not any(cue.scored for cue in audit.cues):
+def summary(images: int, classes: list[str], unscored: list[str], cues: list[Finding]) -> list[str]:
+    lines = [f"Audited {images:,} images in {len(classes):,} classes."]
+    if unscored:
+        lines.append(f"Too few distinct images to score: {_listed(unscored)}.")
+    if not any(cue.scored for cue in cues):
         lines.append("No cue could be scored. That takes two classes of four distinct images.")
-    elif audit.shortcuts:
-        lines.append(f"Possible shortcuts: {_listed([cue.name for cue in audit.shortcuts])}.")
+    elif shortcuts := [cue.name for cue in cues if cue.is_cause]:
+        lines.append(f"Possible shortcuts: {_listed(shortcuts)}.")
     else:
         lines.append(
             "None of the cues that were measured predicts the label well enough to matter."
@@ -50,12 +35,12 @@ def _summary(audit: Audit) -> list[str]:
     return lines
 
 
-def _table(audit: Audit) -> list[str]:
-    if not any(cue.scored for cue in audit.cues):
+def table(cues: list[Finding], chance: float) -> list[str]:
+    if not any(cue.scored for cue in cues):
         return []
     lines = ["Balanced accuracy on held-out images, from each cue alone:"]
-    width = max(len(cue.name) for cue in audit.cues) + 2
-    for cue in audit.cues:
+    width = max(len(cue.name) for cue in cues) + 2
+    for cue in cues:
         remarks = []
         if cue.flagged:
             remarks.append(
@@ -63,47 +48,46 @@ def _table(audit: Audit) -> list[str]:
             )
         if cue.moved:
             remarks.append(f"differs in the target ({cue.moved_score:.0%} told apart, chance 50%)")
-        row = f"  {cue.name:<{width}}{cue.score:>6.1%}  chance {audit.chance:.1%}"
+        row = f"  {cue.name:<{width}}{cue.score:>6.1%}  chance {chance:.1%}"
         lines.append(f"{row}  {'; '.join(remarks)}".rstrip())
     return lines
 
 
-def _shortcut(cue: Finding, audit: Audit) -> list[str]:
+def shortcut(cue: Finding, chance: float) -> list[str]:
     lines = [
         f"{cue.name.capitalize()}: {cue.description}.",
-        f"  It predicts the label {cue.score:.0%} of the time, where chance is {audit.chance:.0%}.",
+        f"  It predicts the label {cue.score:.0%} of the time, where chance is {chance:.0%}.",
     ]
     named = cue.gives_away or sorted(cue.recall, key=lambda name: -cue.recall[name])[:3]
     shares = _listed([f"{name} ({cue.recall[name]:.0%})" for name in named])
     verb = "gives away" if cue.gives_away else "does best on"
     lines.append(f"  It {verb} the class{'es' if len(named) > 1 else ''} {shares}.")
-    lines.append(f"  Counter-examples: {cue.counter_examples:,} of {cue.scored:,} images scored.")
+    lines.append(
+        f"  Counter-examples: {cue.counter_examples:,} of {cue.scored:,} scored. "
+        "Copies count once, and so does a subject with one label."
+    )
     if cue.moved:
         lines.append("  It differs in the target, so a model that leans on it may fail there.")
     return lines + _named(cue)
 
 
 def _named(cue: Finding) -> list[str]:
-    lines = [f"    {named.sentence()}" for named in cue.named[:_MOST_NAMED]]
-    rest = len(cue.named) - _MOST_NAMED
-    return lines + [f"    and {rest:,} more, which --json lists"] * (rest > 0)
+    return _first([f"    {named.sentence()}" for named in cue.named], _MOST_NAMED, "    ")
 
 
-def _concepts(audit: Audit) -> list[str]:
+def concepts(cues: list[Finding]) -> list[str]:
     """A concept can differ between the classes, and yet be too weak to flag."""
-    lines = [line for cue in audit.cues if not cue.flagged for line in _named(cue)]
+    lines = [line for cue in cues if not cue.flagged for line in _named(cue)]
     return ["Too weak to flag, but no accident:", *lines] if lines else []
 
 
-def _slices(search: SliceSearch) -> list[str]:
+def slices(search: SliceSearch) -> list[str]:
     lines = [
         f"The model is right on {1 - search.errors / search.count:.1%} of {search.count:,} images."
     ]
     if search.slices:
         lines.append("Its weak slices, each confirmed on held-out images:")
-    lines += [f"  {found.sentence()}" for found in search.slices[:_MOST_NAMED]]
-    rest = len(search.slices) - _MOST_NAMED
-    lines += [f"  and {rest:,} more, which --json lists"] * (rest > 0)
+    lines += _first([f"  {found.sentence()}" for found in search.slices], _MOST_NAMED)
     return lines + textwrap.wrap(" ".join(slice_limits(search)), _LINE)
 
 
@@ -123,14 +107,12 @@ def slice_limits(search: SliceSearch) -> list[str]:
     return sentences
 
 
-def _suspects(check: LabelCheck) -> list[str]:
-    lines = textwrap.wrap(" ".join(label_summary(check)), _LINE)
-    lines += [
+def suspects(check: LabelCheck) -> list[str]:
+    rows = [
         f"  {one.path}: labelled {one.label}, likely {one.likely_label} ({one.score:.2f})"
-        for one in check.suspects[:_MOST_SUSPECTS]
+        for one in check.suspects
     ]
-    rest = len(check.suspects) - _MOST_SUSPECTS
-    return lines + [f"  and {rest:,} more, which --json and --out list"] * (rest > 0)
+    return textwrap.wrap(" ".join(label_summary(check)), _LINE) + _first(rows, _MOST_SUSPECTS)
 
 
 def label_summary(check: LabelCheck) -> list[str]:
@@ -147,11 +129,11 @@ def label_summary(check: LabelCheck) -> list[str]:
     return sentences
 
 
-def _duplicates(audit: Audit) -> list[str]:
-    if not audit.duplicates:
+def duplicates(found: list[Duplicates]) -> list[str]:
+    if not found:
         return ["No duplicates were found."]
-    exact = sum(copies.exact for copies in audit.duplicates)
-    near = len(audit.duplicates) - exact
+    exact = sum(copies.exact for copies in found)
+    near = len(found) - exact
     lines = [f"Sets of duplicates: {exact:,} exact and {near:,} near."]
     troubles = {
         "Across splits, which flatters held-out scores": "across_splits",
@@ -159,28 +141,30 @@ def _duplicates(audit: Audit) -> list[str]:
         "With conflicting labels": "conflicting_labels",
     }
     for heading, flag in troubles.items():
-        if sets := [copies for copies in audit.duplicates if getattr(copies, flag)]:
+        if sets := [copies for copies in found if getattr(copies, flag)]:
             lines.append(f"  {heading}: {len(sets):,}")
             lines += [f"    {_listed(copies.names)}" for copies in sets[:_MOST_DUPLICATES]]
     return lines
 
 
-def _advice(audit: Audit) -> list[str]:
-    lines = []
-    names = [cue.name for cue in audit.shortcuts if cue.name in nameable_cues()]
-    removable = names[0] if names else None
-    if removable:
-        lines += [
-            "Data alone cannot say whether a cue is spurious. By default, fit drops one if the",
-            f"task can be solved without it. To decide yourself, add --ignore {removable}",
-            f"or, for real signal, --keep {removable}.",
-            "",
-        ]
-    return [*lines, "Next:", f"  {audit.next_command}"]
+def advice(removable: list[str]) -> list[str]:
+    if not removable:
+        return []
+    name = shlex.quote(removable[0])
+    return [
+        "Data alone cannot say whether a cue is spurious. By default, fit drops one if the",
+        f"task can be solved without it. To decide yourself, add --ignore {name}",
+        f"or, for real signal, --keep {name}.",
+    ]
 
 
-def _indented(sentences: list[str]) -> list[str]:
+def indented(sentences: list[str]) -> list[str]:
     return [f"  {line}" for text in sentences for line in textwrap.wrap(text, _LINE - 2)]
+
+
+def _first(lines: list[str], most: int, indent: str = "  ") -> list[str]:
+    rest = len(lines) - most
+    return lines[:most] + [f"{indent}and {rest:,} more, which --json lists"] * (rest > 0)
 
 
 def _listed(names: list[str]) -> str:

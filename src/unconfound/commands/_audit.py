@@ -9,12 +9,12 @@ from typing import Any
 import torch
 
 from unconfound.audit import Audit, audit_examples
-from unconfound.audit.answers import read_answers
-from unconfound.audit.each_image import judge_images
+from unconfound.audit.predictions import read_predictions
+from unconfound.audit.running import judge_images
 from unconfound.backbones.views.lens import OBJECT_BACKBONE, Lens, open_lens
 from unconfound.commands.models import PathLike
 from unconfound.console import note, warn
-from unconfound.cues.photo import checked_concepts
+from unconfound.cues.concept import checked_concepts
 from unconfound.data.checking import readable, without_bad
 from unconfound.data.clusters import copy_numbers
 from unconfound.data.hints import Hints
@@ -75,7 +75,7 @@ def audit(
 
     answers = None
     if isinstance(images := examples.inputs, Images):
-        answers = None if predictions is None else read_answers(predictions, examples, images)
+        answers = None if predictions is None else read_predictions(predictions, examples, images)
         examples = replace(examples, copies=copy_numbers([images]))
 
     target_source = None if target is None else _source(target, "TARGET")

@@ -9,27 +9,27 @@ from torch import Generator, Tensor
 from unconfound.cues.cue import Cue, Probe, Transform, register_cue
 from unconfound.cues.donors import Donors, pick, uniform
 from unconfound.cues.marks import FAINTEST_MARK, RIM, Marks, find_marks
+from unconfound.cues.pixel_batch import TINY, PixelBatch, depth_from_edge, dilate, per_image
 from unconfound.cues.sample import Sample
-from unconfound.cues.view import TINY, View, depth_from_edge, dilate, per_image
 
 _DONORS = 256
 _RINGS = 4
 _VISIBLE_VIGNETTE = 0.2  # between classes, in the log ratio of corner to centre
 
 
-def measure(view: View) -> Tensor:
+def measure(batch: PixelBatch) -> Tensor:
     """The rim's colour and texture, the lightness of each side and corner, and any vignette."""
-    height, width = view.pixels.shape[2:]
+    height, width = batch.pixels.shape[2:]
     tall, wide = max(1, round(RIM * height)), max(1, round(RIM * width))
     rows, columns = (slice(tall), slice(-tall, None)), (slice(wide), slice(-wide, None))
-    grey = view.grey[:, 0]
+    grey = batch.grey[:, 0]
     patches = [grey[:, r] for r in rows] + [grey[:, :, c] for c in columns]
     patches += [grey[:, r, c] for r in rows for c in columns]
     levels = [patch.mean((1, 2)) for patch in patches]
-    outline = view.outline.mean(1)
+    outline = batch.outline.mean(1)
     texture = [outline.std(1, correction=0), outline.diff(dim=1).abs().mean(1)]
-    vignette = _fall_of_light(view.pixels)[:, -2:] / 8 * ~view.plain[:, None]
-    return torch.cat([view.outline.mean(2), torch.stack(levels + texture, dim=1), vignette], 1) / 2
+    vignette = _fall_of_light(batch.pixels)[:, -2:] / 8 * ~batch.plain[:, None]
+    return torch.cat([batch.outline.mean(2), torch.stack(levels + texture, dim=1), vignette], 1) / 2
 
 
 def learn_probe(sample: Sample) -> Probe | None:
@@ -85,9 +85,9 @@ class SwapBackdrop(Transform):
         self.donors = Donors(colours, neutral=colours.mean().round().expand(3), jitter=0.7 * spread)
 
     def __call__(self, pixels: Tensor, generator: Generator) -> Tensor:
-        view = View(pixels)
-        change = self.donors.draw(pixels, generator).clamp(0, 1) - view.backdrop
-        return pixels + per_image(change) * (1 - view.distance / per_image(view.peak))
+        batch = PixelBatch(pixels)
+        change = self.donors.draw(pixels, generator).clamp(0, 1) - batch.backdrop
+        return pixels + per_image(change) * (1 - batch.distance / per_image(batch.peak))
 
 
 class SwapVignette(Transform):
@@ -110,7 +110,7 @@ def _learn_backdrop(sample: Sample) -> Transform | None:
         # A frame darkens only the outer ring, and a vignette the one inside it too.
         gaps = (typical.amax(0) - typical.amin(0))[-2:]
         return SwapVignette(falls) if gaps.min() > _VISIBLE_VIGNETTE else None
-    colours = sample.map(lambda chunk: View(chunk).backdrop)
+    colours = sample.map(lambda chunk: PixelBatch(chunk).backdrop)
     outer = (depth_from_edge(*sample.size) < 0.25).flatten()
     commonest = sample.map(lambda chunk: chunk.flatten(2)[:, :, outer].median(2).values)
     more_than_frame = ((colours - commonest).abs().amax(1) < FAINTEST_MARK).float().mean() > 0.7
@@ -152,7 +152,7 @@ register_cue(
     Cue(
         name="border",
         description="the backdrop, a frame, a corner stamp or a watermark",
-        synonyms=("background", "backdrop", "frame", "stamp", "watermark", "corner"),
+        synonyms=("backdrop", "frame", "stamp", "watermark", "corner"),
         measure=measure,
         learn_probe=learn_probe,
         learn_transform=Cover,

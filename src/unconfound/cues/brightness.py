@@ -5,15 +5,15 @@ from torch import Generator, Tensor
 
 from unconfound.cues.cue import Cue, Transform, register_cue
 from unconfound.cues.donors import Donors, uniform
+from unconfound.cues.pixel_batch import PixelBatch, per_image, quantiles
 from unconfound.cues.sample import Sample
-from unconfound.cues.view import View, per_image, quantiles
 
 _LEAST_CONTRAST = 0.02
 _LOG_GAMMA_RANGE = 0.4
 
 
-def measure(view: View) -> Tensor:
-    grey = view.grey.flatten(1)
+def measure(batch: PixelBatch) -> Tensor:
+    grey = batch.grey.flatten(1)
     levels = [
         grey.mean(1),
         grey.std(1, correction=0),

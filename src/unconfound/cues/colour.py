@@ -8,18 +8,18 @@ from torch.nn import functional as F
 
 from unconfound.cues.cue import Cue, Transform, register_cue
 from unconfound.cues.donors import Donors, pick, uniform
+from unconfound.cues.pixel_batch import TINY, PixelBatch, per_image
 from unconfound.cues.sample import Sample
-from unconfound.cues.view import TINY, View, per_image
 
 _LEAST_CONTRAST = 0.25
 _LEAST_SPREAD = 0.02
 
 
-def measure(view: View) -> Tensor:
-    red, green, blue = view.pixels.unbind(1)
+def measure(batch: PixelBatch) -> Tensor:
+    red, green, blue = batch.pixels.unbind(1)
     chroma = torch.stack([red - green, (red + green) / 2 - blue], dim=1).flatten(2)
-    saturation = (view.pixels.amax(1) - view.pixels.amin(1)).flatten(1)
-    weights = view.distance.flatten(2).square()
+    saturation = (batch.pixels.amax(1) - batch.pixels.amin(1)).flatten(1)
+    weights = batch.distance.flatten(2).square()
     on_object = (chroma * weights).sum(2) / weights.sum(2).clamp_min(TINY)
     overall = [saturation.mean(1), saturation.std(1, correction=0)]
     return torch.cat(
@@ -35,7 +35,7 @@ class Repaint(Transform):
     """New colours for a plain backdrop and the object on it, lightness included."""
 
     def __init__(self, sample: Sample) -> None:
-        palettes = sample.map(lambda chunk: torch.cat(_palette(View(chunk)), dim=1))
+        palettes = sample.map(lambda chunk: torch.cat(_palette(PixelBatch(chunk)), dim=1))
         backdrop, ink = palettes.split(3, dim=1)
         light_ink = (ink.mean(1, keepdim=True) > backdrop.mean(1, keepdim=True)).float()
         black_and_white = torch.cat([1 - light_ink, light_ink], 1).repeat_interleave(3, 1)
@@ -44,7 +44,7 @@ class Repaint(Transform):
         self.donors = Donors(palettes, neutral, jitter=0.7 * spreads)
 
     def __call__(self, pixels: Tensor, generator: Generator) -> Tensor:
-        backdrop, ink = _palette(View(pixels))
+        backdrop, ink = _palette(PixelBatch(pixels))
         axis = per_image(ink - backdrop)
         offset = pixels - per_image(backdrop)
         cover = (offset * axis).sum(1, keepdim=True) / (axis.square().sum(1, keepdim=True) + TINY)
@@ -76,12 +76,12 @@ class Retint(Transform):
         return new_mean + new_spread.clamp_min(self.least_spread) * turned
 
 
-def _palette(view: View) -> tuple[Tensor, Tensor]:
+def _palette(batch: PixelBatch) -> tuple[Tensor, Tensor]:
     """The backdrop's colour, and the object's at full strength along its main axis."""
-    offsets = (view.pixels - per_image(view.backdrop)).flatten(2)
-    farthest = view.distance.flatten(2).argmax(2, keepdim=True).expand(-1, 3, -1)
+    offsets = (batch.pixels - per_image(batch.backdrop)).flatten(2)
+    farthest = batch.distance.flatten(2).argmax(2, keepdim=True).expand(-1, 3, -1)
     axis = F.normalize(offsets @ (offsets.mT @ offsets.gather(2, farthest)), dim=1)
-    return view.backdrop, view.backdrop + axis[..., 0] * (axis.mT @ offsets).amax(2)
+    return batch.backdrop, batch.backdrop + axis[..., 0] * (axis.mT @ offsets).amax(2)
 
 
 def _channel_moments(pixels: Tensor) -> tuple[Tensor, Tensor]:

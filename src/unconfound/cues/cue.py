@@ -1,4 +1,4 @@
-"""What a cue is, and the register of cues."""
+"""What a cue is, and the registry of cues."""
 
 import hashlib
 import os
@@ -10,8 +10,9 @@ from pathlib import Path
 
 from torch import Generator, Tensor
 
+from unconfound.cues.photo_features import PhotoFeatures, Reading
+from unconfound.cues.pixel_batch import PixelBatch
 from unconfound.cues.sample import Sample
-from unconfound.cues.view import View
 from unconfound.errors import UnconfoundError, unknown_name
 
 # Pixels to N x K class scores, judged by one cue alone.
@@ -29,9 +30,10 @@ class Transform(ABC):
 
 @dataclass(frozen=True)
 class Cue:
-    """A variation factor.
+    """A variation factor. A cue of views has `read`, and is removed by adjusting for it.
 
-    `measure` gives a few numbers for each image, scaled so that 0.01 is barely noticeable.
+    For a cue of pixels, `measure` gives a few numbers for each image, scaled so that 0.01 is
+    barely noticeable.
     `learn_probe` is for cues that take labels to find, and gives None where it finds nothing.
     `learn_transform` is None for a cue that is only measured.
     Of two cues that explain each other, the one of lower `complexity` is named.
@@ -41,11 +43,15 @@ class Cue:
     name: str
     description: str
     synonyms: tuple[str, ...] = ()
-    measure: Callable[[View], Tensor] | None = None
+    measure: Callable[[PixelBatch], Tensor] | None = None
     learn_probe: Callable[[Sample], Probe | None] | None = None
     learn_transform: Callable[[Sample], Transform] | None = None
     complexity: int = 100
     stage: int = 100
+    read: Callable[[PhotoFeatures], Reading] | None = None
+    needs_words: bool = False
+    pixel_cue: str | None = None  # is ignored or kept with it, and stands in where views are off
+    surrounds_object: bool = False  # it is all that lies outside the object
 
 
 _CUES: dict[str, Cue] = {}
@@ -53,35 +59,51 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def register_cue(cue: Cue) -> Cue:
-    taken = spellings()
     for spelling in (cue.name, *cue.synonyms):
-        if spelling.lower() in taken:
+        if other := find_cue(spelling):
             raise UnconfoundError(
-                f"'{spelling}' already names the cue '{taken[spelling.lower()]}'. "
-                "Choose another name."
+                f"'{spelling}' already names the cue '{other.name}'. Choose another name."
             )
     _CUES[cue.name] = cue
     return cue
 
 
 def cue_names(removable: bool = False) -> tuple[str, ...]:
-    """Every cue, simplest first, or only those that have an intervention."""
+    """The cues of pixels, simplest first, or only those that have an intervention."""
     cues = sorted(_CUES.values(), key=lambda cue: (cue.complexity, cue.name))
-    return tuple(cue.name for cue in cues if cue.learn_transform or not removable)
+    return tuple(c.name for c in cues if c.learn_transform or not (removable or c.read))
+
+
+def view_cues() -> list[Cue]:
+    return [_CUES[name] for name in sorted(_CUES) if _CUES[name].read]
+
+
+def removable_cues() -> tuple[str, ...]:
+    """Those that `--ignore` takes."""
+    return (*cue_names(removable=True), *(cue.name for cue in view_cues()))
+
+
+def find_cue(name: str) -> Cue | None:
+    """By its name or a synonym, in any case."""
+    spellings = {word.lower(): cue for cue in _CUES.values() for word in (cue.name, *cue.synonyms)}
+    return spellings.get(name.strip().lower())
 
 
 def get_cue(name: str) -> Cue:
-    known = spellings().get(name.strip().lower())
-    if known is None:
-        raise unknown_name("cue", name.strip(), _CUES)
-    return _CUES[known]
+    if cue := find_cue(name):
+        return cue
+    raise unknown_name("cue", name.strip(), _CUES)
+
+
+def split_names(names: str | Iterable[str]) -> list[str]:
+    entries = [names] if isinstance(names, str) else names
+    return [word.strip() for entry in entries for word in str(entry).split(",") if word.strip()]
 
 
 def resolve_cues(names: str | Iterable[str]) -> tuple[str, ...]:
-    """The proper names, once each, for text such as "Color, position"."""
-    entries = [names] if isinstance(names, str) else names
-    words = (word for entry in entries for word in str(entry).split(","))
-    return tuple(dict.fromkeys(get_cue(word).name for word in words if word.strip()))
+    """The cues of pixels, once each, that text such as "Color, position" names."""
+    cues = map(get_cue, split_names(names))
+    return tuple(dict.fromkeys(cue.pixel_cue or cue.name for cue in cues))
 
 
 def cues_fingerprint() -> str:
@@ -109,7 +131,3 @@ def _fingerprint(names: Iterable[str], source: str) -> str:
 def _source_hash(layer: str) -> str:
     files = sorted((_PACKAGE / layer).rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-
-
-def spellings() -> dict[str, str]:
-    return {word.lower(): cue.name for cue in _CUES.values() for word in (cue.name, *cue.synonyms)}

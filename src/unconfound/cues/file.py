@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 
 from unconfound.cues.cue import Cue, register_cue
-from unconfound.cues.view import View
+from unconfound.cues.pixel_batch import PixelBatch
 from unconfound.data.images import Traits
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
 
 
-def measure(view: View) -> Tensor:
-    return torch.tensor([_describe(traits) for traits in view.traits])
+def measure(batch: PixelBatch) -> Tensor:
+    return torch.tensor([_describe(traits) for traits in batch.traits])
 
 
 def _describe(traits: Traits) -> list[float]:

@@ -1,7 +1,7 @@
 """Several cues' interventions as one, for training batches and for cached copies."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,7 +11,14 @@ from torch import Generator, Tensor
 from torch.nn import functional as F
 
 from unconfound._version import __version__
-from unconfound.cues.cue import Transform, cue_names, get_cue, resolve_cues, transforms_fingerprint
+from unconfound.cues.cue import (
+    Cue,
+    Transform,
+    cue_names,
+    get_cue,
+    resolve_cues,
+    transforms_fingerprint,
+)
 from unconfound.cues.sample import Sample, sample_limit, to_bytes
 from unconfound.data.images import Images, Indices, Size, Traits
 from unconfound.errors import UnconfoundError
@@ -34,14 +41,8 @@ class Intervention:
     ) -> "Intervention":
         """Learn the cues' values from a bounded, class-balanced sample of the images."""
         resolved = resolve_cues(names)
-        learners = []
-        for cue in sorted(map(get_cue, resolved), key=lambda cue: (cue.stage, cue.name)):
-            if cue.learn_transform is None:
-                raise UnconfoundError(
-                    f"The cue '{cue.name}' can be measured but not removed. Save every image in "
-                    f"the same way, or choose from: {', '.join(cue_names(removable=True))}."
-                )
-            learners.append(cue.learn_transform)
+        cues = sorted(map(get_cue, resolved), key=lambda cue: (cue.stage, cue.name))
+        learners = [transform_learner(cue) for cue in cues]
         if not isinstance(images, Images) or not len(images):
             raise UnconfoundError(
                 "Cues can be removed only from images. Give image files or pixels."
@@ -73,6 +74,15 @@ class Intervention:
             for transform in self.transforms:
                 changed = transform(changed, generator).clamp(0, 1)
             return _resize(changed, (pixels.shape[2], pixels.shape[3])).to(pixels.dtype)
+
+
+def transform_learner(cue: Cue) -> Callable[[Sample], Transform]:
+    if cue.learn_transform is None:
+        raise UnconfoundError(
+            f"The cue '{cue.name}' can be measured but not removed. Save every image in the same "
+            f"way, or choose from: {', '.join(cue_names(removable=True))}."
+        )
+    return cue.learn_transform
 
 
 class IntervenedImages(Images):

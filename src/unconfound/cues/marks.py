@@ -4,8 +4,8 @@ import torch
 from scipy.ndimage import binary_propagation
 from torch import Tensor
 
+from unconfound.cues.pixel_batch import PixelBatch, depth_from_edge, dilate, per_image, smooth
 from unconfound.cues.sample import Sample
-from unconfound.cues.view import View, depth_from_edge, dilate, per_image, smooth
 
 RIM = 0.07  # as a share of the side
 FAINTEST_MARK = 0.04
@@ -21,7 +21,9 @@ def _layers(pixels: Tensor) -> Tensor:
 
 def _lettering(sample: Sample, margin: Tensor) -> Tensor:
     """Pixels in the margin that only some classes nearly always ink, though objects cross them."""
-    inked = sample.class_moments(lambda x: (View(x).distance[:, 0] > FAINTEST_MARK).float())[0]
+    inked = sample.class_moments(lambda x: (PixelBatch(x).distance[:, 0] > FAINTEST_MARK).float())[
+        0
+    ]
     always = inked.amax(0) > 0.9
     object_parts = binary_propagation((always & ~margin).numpy(), mask=always.numpy())
     found = always & (inked.amin(0) < 0.7) & ~torch.from_numpy(object_parts)

@@ -5,8 +5,8 @@ from torch import Generator, Tensor
 
 from unconfound.cues.cue import Cue, Probe, Transform, register_cue
 from unconfound.cues.donors import Donors, normal, pick, uniform
+from unconfound.cues.pixel_batch import PixelBatch, cosine_transform, dilate, per_image, smooth
 from unconfound.cues.sample import Sample
-from unconfound.cues.view import View, cosine_transform, dilate, per_image, smooth
 
 _STRONGEST = 0.07  # anything stronger is a visible mark, or the object itself
 _ROUNDING_VARIANCE = 1 / (12 * 255**2)
@@ -72,9 +72,9 @@ def _photo_templates(sample: Sample, further: bool = False) -> tuple[Tensor, Ten
 
 def _backdrop_grain(pixels: Tensor) -> Tensor:
     """What lies faintly on a plain backdrop, and zero on and beside the object."""
-    view = View(pixels)
-    near_object = smooth((view.distance > 2 * _STRONGEST).float()) > 0
-    return (pixels - per_image(view.backdrop)) * ~near_object
+    batch = PixelBatch(pixels)
+    near_object = smooth((batch.distance > 2 * _STRONGEST).float()) > 0
+    return (pixels - per_image(batch.backdrop)) * ~near_object
 
 
 def learn_probe(sample: Sample) -> Probe | None:
@@ -126,16 +126,18 @@ class Wipe(Transform):
 
     def __init__(self, sample: Sample) -> None:
         grains = sample[:_DONORS].map(_backdrop_grain)
-        strays = sample[:_DONORS].map(lambda chunk: View(chunk).outline.diff().abs().flatten(1))
+        strays = sample[:_DONORS].map(
+            lambda chunk: PixelBatch(chunk).outline.diff().abs().flatten(1)
+        )
         self.amplitude = min(float(strays.quantile(0.9, dim=1).quantile(0.9)), _STRONGEST)
         self.grains = grains.half()
 
     def __call__(self, pixels: Tensor, generator: Generator) -> Tensor:
-        view = View(pixels)
-        on_backdrop = view.distance <= 2 * self.amplitude + 1 / 255
+        batch = PixelBatch(pixels)
+        on_backdrop = batch.distance <= 2 * self.amplitude + 1 / 255
         # Under the object the pattern cannot be told from its shading, so it is drowned instead.
         drowned = pixels + self.amplitude * normal(pixels, generator)
-        level = view.outline.mean(2) + self.amplitude * normal(view.backdrop, generator) / 2
+        level = batch.outline.mean(2) + self.amplitude * normal(batch.backdrop, generator) / 2
         wiped = torch.where(on_backdrop, per_image(level), drowned)
         strength = per_image(uniform(pixels, generator, -0.4, 1.4).clamp_min(0))
         return wiped + strength * pick(self.grains, pixels, generator).float()

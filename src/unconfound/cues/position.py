@@ -5,35 +5,35 @@ from torch import Generator, Tensor
 
 from unconfound.cues.cue import Cue, Transform, register_cue
 from unconfound.cues.donors import Donors, uniform
+from unconfound.cues.pixel_batch import PixelBatch, per_image
 from unconfound.cues.sample import Sample
-from unconfound.cues.view import View, per_image
 
 _JITTER = 0.04
 _PHOTO_SHIFT = 0.2
 
 
-def measure(view: View) -> Tensor:
-    return view.centre / 4  # a shift of 4% of the side is barely noticeable
+def measure(batch: PixelBatch) -> Tensor:
+    return batch.centre / 4  # a shift of 4% of the side is barely noticeable
 
 
 class Move(Transform):
     """Moves the object by whole pixels, since resampling would leave a tell-tale blur."""
 
     def __init__(self, sample: Sample) -> None:
-        centres = sample.map(lambda chunk: View(chunk).centre)
+        centres = sample.map(lambda chunk: PixelBatch(chunk).centre)
         self.donors = Donors(centres, neutral=torch.tensor([0.5, 0.5]), jitter=_JITTER)
 
     def __call__(self, pixels: Tensor, generator: Generator) -> Tensor:
-        view = View(pixels)
-        rows, columns = _sources(pixels, self.donors.draw(pixels, generator) - view.centre)
+        batch = PixelBatch(pixels)
+        rows, columns = _sources(pixels, self.donors.draw(pixels, generator) - batch.centre)
         height, width = pixels.shape[2:]
         # The backdrop wraps round, so that its grain has no padded edge. The object does not.
-        layers = torch.cat([pixels, view.silhouette], dim=1)
+        layers = torch.cat([pixels, batch.silhouette], dim=1)
         moved, silhouette = _gather(layers, rows % height, columns % width).split(3, dim=1)
         wrapped = (rows % height != rows)[:, None, :, None] | (columns % width != columns)[
             :, None, None, :
         ]
-        return torch.where(wrapped & (silhouette > 0), per_image(view.backdrop), moved)
+        return torch.where(wrapped & (silhouette > 0), per_image(batch.backdrop), moved)
 
 
 class Pan(Transform):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unconfound.cues.view import View
+from unconfound.cues.pixel_batch import PixelBatch
 from unconfound.data.images import Images, Size
 
 _MOST_IMAGES = 4000
@@ -61,7 +61,7 @@ class Sample:
     @cached_property
     def plain(self) -> bool:
         """Whether these are objects on plain backdrops, as opposed to photos."""
-        return bool(self[:256].map(lambda chunk: View(chunk).plain).float().mean() > 0.75)
+        return bool(self[:256].map(lambda chunk: PixelBatch(chunk).plain).float().mean() > 0.75)
 
     @cached_property
     def classes(self) -> Tensor:

@@ -6,8 +6,8 @@ from torch.nn import functional as F
 
 from unconfound.cues.cue import Cue, Transform, register_cue
 from unconfound.cues.donors import Donors, uniform
+from unconfound.cues.pixel_batch import TINY, PixelBatch, per_image, pixel_centres, smooth
 from unconfound.cues.sample import Sample
-from unconfound.cues.view import TINY, View, per_image, pixel_centres, smooth
 
 _LOG_JITTER = 0.08
 _LARGEST_ZOOM = 4.0
@@ -15,14 +15,14 @@ _SOFTENING = 1.15  # even the smallest objects are filtered, which hides their p
 _PHOTO_LOG_ZOOM = 0.45
 
 
-def measure(view: View) -> Tensor:
-    return _extent(view)[:, None] / 4  # a change of 4% of the side is barely noticeable
+def measure(batch: PixelBatch) -> Tensor:
+    return _extent(batch)[:, None] / 4  # a change of 4% of the side is barely noticeable
 
 
-def _extent(view: View) -> Tensor:
+def _extent(batch: PixelBatch) -> Tensor:
     """The object's longer side, as a share of the picture's. Area would depend on its shape."""
     sides = []
-    for profile in view.profiles:
+    for profile in batch.profiles:
         below = profile.cumsum(1)
         # The part of each row or column that holds the middle 96% of the silhouette.
         inside = below.clamp(0.02, 0.98) - (below - profile).clamp(0.02, 0.98)
@@ -39,23 +39,23 @@ class Rescale(Transform):
     """
 
     def __init__(self, sample: Sample) -> None:
-        extents = sample.map(lambda chunk: _extent(View(chunk)))
+        extents = sample.map(lambda chunk: _extent(PixelBatch(chunk)))
         self.smallest = float(sample.class_medians(extents).min())
         logs = extents.log()[:, None]
         self.donors = Donors(logs, neutral=logs.median(), jitter=_LOG_JITTER)
 
     def __call__(self, pixels: Tensor, generator: Generator) -> Tensor:
-        view = View(pixels)
-        extent = _extent(view)
+        batch = PixelBatch(pixels)
+        extent = _extent(batch)
         zoom = self.donors.draw(pixels, generator)[:, 0].exp().clamp_max(1) / extent
         zoom = zoom.clamp(1 / _LARGEST_ZOOM, _LARGEST_ZOOM)
         excess = (extent / self.smallest).clamp(1, _LARGEST_ZOOM)
         reach = (_SOFTENING * excess).maximum(1 / zoom)
         rows, columns = (
             _resampler(profile, centre, zoom, reach)
-            for profile, centre in zip(view.profiles, view.centre.unbind(1), strict=True)
+            for profile, centre in zip(batch.profiles, batch.centre.unbind(1), strict=True)
         )
-        backdrop = per_image(view.backdrop)
+        backdrop = per_image(batch.backdrop)
         zoomed = rows @ (pixels - backdrop) @ columns.mT
         # Random sharpening keeps the crisp edges of untouched images familiar.
         crispness = per_image(uniform(pixels, generator, -0.5, 1.5))

@@ -6,8 +6,8 @@ from torch.nn import functional as F
 
 from unconfound.cues.cue import Cue, Transform, register_cue
 from unconfound.cues.donors import normal, pick, uniform
+from unconfound.cues.pixel_batch import TINY, PixelBatch, cosine_transform, per_image, smooth
 from unconfound.cues.sample import Sample
-from unconfound.cues.view import TINY, View, cosine_transform, per_image, smooth
 
 _BANDS = 8
 _DONORS = 128
@@ -16,9 +16,9 @@ _VISIBLE_GRAIN = 0.01
 _LARGEST_GAIN = 1.5
 
 
-def measure(view: View) -> Tensor:
+def measure(batch: PixelBatch) -> Tensor:
     """Edge strength at several scales relative to contrast, grain, and the share of flat pixels."""
-    grey = view.grey
+    grey = batch.grey
     contrast = grey.flatten(1).std(1, correction=0) + TINY
     detail = grey - smooth(grey)
     layers = [detail - smooth(detail), detail]
@@ -29,7 +29,7 @@ def measure(view: View) -> Tensor:
         (layer.square().mean((1, 2, 3)).sqrt() / contrast + 0.01).log() / 8 for layer in layers
     ]
     flat = (detail.abs() < 0.02 * per_image(contrast) + 0.005).float().mean((1, 2, 3))
-    return torch.stack([*edges, flat / 4, 2 * _grain(view.pixels)], dim=1)
+    return torch.stack([*edges, flat / 4, 2 * _grain(batch.pixels)], dim=1)
 
 
 def _grain(pixels: Tensor) -> Tensor:
@@ -54,7 +54,7 @@ class Level(Transform):
         grains = sample.class_medians(sample.map(_grain))
         # Texture also reads as grain, but only noise covers a backdrop, or has a flat spectrum.
         if self.plain:
-            uneven = sample.class_medians(sample.map(lambda chunk: View(chunk).unevenness))
+            uneven = sample.class_medians(sample.map(lambda chunk: PixelBatch(chunk).unevenness))
             noisy = uneven.max() > _VISIBLE_GRAIN
         else:
             spectrum = sample.class_medians(sample.map(self._log_spectrum))[grains.argmax()]
@@ -88,7 +88,7 @@ class Level(Transform):
         if not self.plain:
             return noisy.clamp(0, 1)
         # A plain backdrop is the one place where noise can be taken away, and replaced.
-        backdrop = per_image(View(pixels).backdrop)
+        backdrop = per_image(PixelBatch(pixels).backdrop)
         distance = smooth(noisy - backdrop).square().mean(1, keepdim=True).sqrt()
         cover = (distance / distance.amax((2, 3), keepdim=True).clamp_min(TINY) - 0.25) / 0.25
         cleaned = backdrop + cover.clamp(0, 1) * (noisy - backdrop)

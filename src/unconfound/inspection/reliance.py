@@ -10,7 +10,7 @@ from torch import Tensor
 from unconfound.audit.measuring import working_size
 from unconfound.console import progress
 from unconfound.cues import Intervention, cue_names
-from unconfound.cues.photo import BACKGROUND
+from unconfound.cues.background import BACKGROUND
 from unconfound.cues.sample import chunk_length, to_bytes
 from unconfound.data.images import Images, Size
 from unconfound.data.sources import ArrayImages
@@ -144,7 +144,7 @@ def _flips(
             chosen = [rng.choice(np.flatnonzero(labels[rows] != answer)) for answer in answers]
             moved = before_backgrounds(pixels, masks, places[chosen].split(len(pixels)))
             after = model.probabilities(_as_images(moved)).argmax(1)
-            flips[BACKGROUND] = (after != answers).reshape(draws, -1).mean(0)
+            flips[BACKGROUND.name] = (after != answers).reshape(draws, -1).mean(0)
     return flips
 
 

@@ -17,7 +17,7 @@ from unconfound.backbones.pretrained import Pretrained
 from unconfound.backbones.small import ConvEncoder
 from unconfound.backbones.views.lens import ViewFeatures
 from unconfound.backbones.views.patches import Patches
-from unconfound.cues.view import smooth
+from unconfound.cues.pixel_batch import smooth
 from unconfound.data.images import Images, Size
 from unconfound.inspection.capabilities import AveragesOverContexts, Differentiable
 from unconfound.methods.base import Method

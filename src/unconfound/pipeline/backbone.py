@@ -11,7 +11,7 @@ from unconfound.backbones.small import SMALL_ENCODERS
 from unconfound.backbones.views.lens import OBJECT_BACKBONE, Lens, open_lens
 from unconfound.backbones.views.viewer import SIZE
 from unconfound.console import warn
-from unconfound.cues.photo import STYLE
+from unconfound.cues.cue import view_cues
 from unconfound.data.images import Images, Inputs, Size
 from unconfound.data.splits import typical_size
 from unconfound.errors import UnconfoundError
@@ -51,10 +51,10 @@ def choose_frontend(inputs: Inputs, config: Config, loaded: Frontend | None = No
             f"Views need images and a frozen DINOv2, such as {OBJECT_BACKBONE}, at their own size. "
             "Use that backbone without --finetune or image_size, or leave out views and blocks."
         )
-    if STYLE in config.ignore and (lens is None or lens.text is None):
+    if (in_words := _ignored_in_words(config)) and (lens is None or lens.text is None):
         raise UnconfoundError(
-            "The cue 'style' is measured in words, on views of photos. Use auto with the default "
-            "backbone, or add --set views=true to a named method."
+            f"The cue '{in_words[0]}' is measured in words, on views of photos. Use auto with the "
+            "default backbone, or add --set views=true to a named method."
         )
     if lens is not None:
         assert isinstance(inputs, Images)
@@ -92,9 +92,13 @@ def choose_backbone(inputs: Inputs, config: Config) -> tuple[Kind, str | nn.Modu
     return "finetune" if config.finetune else "frozen", backbone
 
 
+def _ignored_in_words(config: Config) -> list[str]:
+    return [cue.name for cue in view_cues() if cue.needs_words and cue.name in config.ignore]
+
+
 def _open_lens(images: Images, config: Config, settings: FitSettings) -> Lens | None:
     reads_words = any("words" in block for block in settings.blocks)
-    needs = bool(config.concepts or config.describe or reads_words or STYLE in config.ignore)
+    needs = bool(config.concepts or config.describe or reads_words or _ignored_in_words(config))
     if needs and settings.words == "none":
         raise UnconfoundError("This fit needs words, but the setting 'words' is none. Unset it.")
     # A named method reads no words, so it loads none unasked.

@@ -5,8 +5,10 @@ from typing import Any
 
 from torch import nn
 
-from unconfound.cues import cue_names
-from unconfound.cues.photo import checked_concepts, checked_text, split_cues
+from unconfound.cues import cue_names, get_cue
+from unconfound.cues.available import named_cues
+from unconfound.cues.concept import checked_concepts, checked_text
+from unconfound.cues.intervention import transform_learner
 from unconfound.data.hints import Hints
 from unconfound.data.names import composed
 from unconfound.errors import UnconfoundError
@@ -53,15 +55,12 @@ def _checked_settings(method: str, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _checked_cues(asked: Config) -> dict[str, tuple[str, ...]]:
-    (of_pixels, of_photos), kept = split_cues(asked.ignore), sum(split_cues(asked.keep), ())
-    if fixed := [cue for cue in of_pixels if cue not in cue_names(removable=True)]:
-        raise UnconfoundError(
-            f"The cue '{fixed[0]}' can be measured but not removed. Save every image in the same "
-            f"way, or choose from: {', '.join(cue_names(removable=True))}."
-        )
-    if both := sorted({*of_pixels, *of_photos} & set(kept)):
+    ignored, kept = named_cues(asked.ignore), named_cues(asked.keep)
+    for name in set(ignored) & set(cue_names()):
+        transform_learner(get_cue(name))
+    if both := sorted(set(ignored) & set(kept)):
         raise UnconfoundError(f"The cue '{both[0]}' is both ignored and kept. Choose one.")
-    return {"ignore": of_pixels + of_photos, "keep": kept}
+    return {"ignore": ignored, "keep": kept}
 
 
 def _checked_descriptions(given: Mapping[Any, str]) -> dict[str, str]:

@@ -11,7 +11,10 @@ from unconfound.audit.propensity import log_propensities
 from unconfound.backbones.views.lens import Lens
 from unconfound.console import warn
 from unconfound.cues import cue_names, get_cue
-from unconfound.cues.photo import BACKGROUND, STYLE, Sight, concept_name
+from unconfound.cues.available import read_cues
+from unconfound.cues.concept import concept_cue
+from unconfound.cues.cue import view_cues
+from unconfound.cues.photo_features import PhotoFeatures
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.datasets import Cues, Datasets
 from unconfound.pipeline.inputs import Fold
@@ -21,7 +24,7 @@ _LEAST_PIXEL_SPREAD = 0.02
 
 
 class Covariates:
-    """On views these are the background and the style, and otherwise the cues of pixels.
+    """These are the cues of views where the model reads views, and otherwise those of pixels.
 
     The user's concepts join either. They stand alone unless `adjust` is set, or auto reads views.
     """
@@ -31,26 +34,30 @@ class Covariates:
         self._known: dict[tuple[object, ...], Tensor] = {}
         self._has_views = datasets.frontend.preprocessing.views is not None
         adjust = config.settings.get("adjust")
-        of_photos = [BACKGROUND, *([STYLE] if lens and lens.text else [])] * self._has_views
-        asked = [name for name in of_photos if name in config.ignore]
-        if adjust is False and BACKGROUND in asked:
-            warn("With adjust=false, --ignore background removes only the cue border.")
-            asked.remove(BACKGROUND)
-        self.insisted = [*asked, *map(concept_name, config.concepts)]
+        has_words = bool(lens and lens.text)
+        of_views = [c for c in view_cues() if self._has_views and (has_words or not c.needs_words)]
+        self.around_object = [cue.name for cue in of_views if cue.surrounds_object]
+        asked = [cue for cue in of_views if cue.name in config.ignore]
+        for cue in [cue for cue in asked if cue.pixel_cue and adjust is False]:
+            warn(f"With adjust=false, --ignore {cue.name} removes only the cue {cue.pixel_cue}.")
+            asked.remove(cue)
+        self.insisted = [cue.name for cue in (*asked, *map(concept_cue, config.concepts))]
 
-        usual = of_photos or [name for name in cue_names(removable=True) if get_cue(name).measure]
-        if self.insisted and not (adjust or (config.method == "auto" and self._has_views)):
-            usual = []
-        kept = set(config.keep)
-        kept |= {STYLE} if BACKGROUND in kept and self._has_views else set()  # It is read there.
-        self.names = list(dict.fromkeys([*(n for n in usual if n not in kept), *self.insisted]))
+        of_pixels = [cue for cue in map(get_cue, cue_names(removable=True)) if cue.measure]
+        usual = [cue.name for cue in of_views or of_pixels if cue.name not in config.keep]
+        # The other cues of views are read in what lies around the object.
+        self._keeps_surroundings = not set(self.around_object).isdisjoint(config.keep)
+        is_usual = adjust or (config.method == "auto" and self._has_views) or not self.insisted
+        usual = usual if is_usual and not self._keeps_surroundings else []
+        self.names = list(dict.fromkeys([*usual, *self.insisted]))
 
     @cached_property
     def standing_out(self) -> float:
         """From 0 to 1: how far the images are objects before a background."""
-        if BACKGROUND in self.insisted or BACKGROUND in self._config.keep:
-            return float(BACKGROUND in self.insisted)
-        return self._sight(()).clarity if self._has_views else 0.0
+        if not self._has_views or self._keeps_surroundings:
+            return 0.0
+        is_insisted = not set(self.around_object).isdisjoint(self.insisted)
+        return 1.0 if is_insisted else self._photos(()).clarity
 
     @property
     def faded(self) -> list[str]:
@@ -94,15 +101,12 @@ class Covariates:
             if columns := [measured[name] for name in of_pixels if name in measured]:
                 values.append(unit_spread(np.concatenate(columns, axis=1), _LEAST_PIXEL_SPREAD))
         if len(of_pixels) < len(names):
-            for cue in self._sight(ignore).cues():
-                if cue.name in names:
-                    # A rare style's small share is mostly noise, which standardising would blow up.
-                    is_share = cue.name == STYLE
-                    values.append(cue.values if is_share else unit_spread(cue.values))
+            readings = read_cues(self._photos(ignore))
+            values += [reading.scaled for cue, reading in readings.items() if cue.name in names]
         return values
 
-    def _sight(self, ignore: Cues) -> Sight:
+    def _photos(self, ignore: Cues) -> PhotoFeatures:
         assert self._lens is not None
         precision = self._datasets.precision if self._has_views else None
         views = self._lens.views(self._datasets.images(ignore), precision)
-        return Sight(views, self._lens.text, self._config.concepts)
+        return PhotoFeatures(views, self._lens.text, self._config.concepts)

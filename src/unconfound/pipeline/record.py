@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from unconfound.audit import Audit, Finding
-from unconfound.cues.photo import BACKGROUND, STYLE, nameable_cues
+from unconfound.cues.cue import get_cue, removable_cues
 from unconfound.model.record import Accuracies, Choice, Counts, Record, Selection
 from unconfound.pipeline.trainer import Trained, Trainer
 
@@ -26,7 +26,7 @@ def make_record(
     request, recipe = setup.request, trained.recipe
     adjusted_for = setup.covariates.acting if recipe.value("adjust") else []
     handled = [*recipe.ignore, *adjusted_for, *setup.config.keep]
-    handled += [BACKGROUND] if trained.method.removes_background else []
+    handled += setup.covariates.around_object if trained.method.removes_background else []
     kept = choice.kept if choice else []
     unseen = [] if data.has_images else ["Embeddings have no pixels, so no cue was looked at."]
     return Record(
@@ -83,8 +83,8 @@ def _cues_left_in(
 
 
 def _way_out(cue: Finding, has_views: bool) -> str:
-    if cue.name not in nameable_cues():
+    if cue.name not in removable_cues():
         return "No flag removes it: save or take all the images in the same way."
-    needs_views = cue.name in (BACKGROUND, STYLE) and not has_views
+    needs_views = get_cue(cue.name).read and not has_views
     also = " and --set views=true, on the default backbone" if needs_views else ""
     return f"If it is a shortcut, remove it with --ignore {cue.name}{also}."

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from unconfound.backbones.views.lens import Lens
-from unconfound.cues.photo import BACKGROUND, STYLE
+from unconfound.cues.cue import view_cues
 from unconfound.methods import method_class
 from unconfound.model.frontend import Frontend
 from unconfound.model.record import Request
@@ -43,8 +43,9 @@ class Setup:
         values = {name: getattr(config, name) for name in names_in(Request)}
         if not isinstance(config.backbone, str):
             values["backbone"] = type(config.backbone).__name__
+        unseen = [] if self.has_views else [cue.name for cue in view_cues()]
         for key in ("ignore", "keep"):
-            values[key] = [n for n in values[key] if self.has_views or n not in (BACKGROUND, STYLE)]
+            values[key] = [n for n in values[key] if n not in unseen]
         return Request(**values | {"concepts": list(config.concepts)})
 
     def resolve(self, group: type[S], method: str = "erm") -> S:

@@ -6,7 +6,6 @@ from unconfound.audit import Audit, Duplicates, Finding
 from unconfound.audit.naming import Named
 from unconfound.audit.slices import WeakSlice
 from unconfound.audit.wording import label_summary, slice_limits
-from unconfound.cues.photo import nameable_cues
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
 from unconfound.data.names import natural_key
@@ -49,7 +48,7 @@ def audit_report(audit: Audit, examples: Examples) -> str:
         audit=audit,
         galleries=galleries(audit, examples, missing),
         duplicates=sorted(audit.duplicates, key=_harm, reverse=True)[:_MOST_DUPLICATES],
-        removable=[cue.name for cue in audit.shortcuts if cue.name in nameable_cues()],
+        removable=audit.removable,
         slices=slices,
         slice_limits=audit.slice_search and slice_limits(audit.slice_search),
         suspects=suspects,

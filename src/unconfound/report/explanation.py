@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from unconfound.cues import get_cue
-from unconfound.cues.photo import BACKGROUND, BACKGROUND_DESCRIPTION
+from unconfound.cues.background import BACKGROUND
 from unconfound.inspection.explanation import Explanation, Grid
 from unconfound.report.drawing import enlarged, overlay, sheet
 from unconfound.report.page import render
@@ -81,7 +81,7 @@ def reliance_sentence(found: Explanation) -> str:
     )
     if not notable:
         few = f"fewer than {_NOTABLE_RELIANCE:.0%} of the predictions"
-        untried = found.masks is not None and BACKGROUND not in shares
+        untried = found.masks is not None and BACKGROUND.name not in shares
         rest = " The background was not tried: that takes two classes." if untried else ""
         return f"Changing any one cue flips {few}{among}.{rest}"
     listed = ", ".join(f"{cue} {shares[cue]:.0%}" for cue in notable)
@@ -114,8 +114,7 @@ def explanation_page(found: Explanation) -> str:
         "explanation.html",
         title="explanation",
         sentence=reliance_sentence(found),
-        descriptions={cue: get_cue(cue).description for cue in found.reliance.shares}
-        | {BACKGROUND: BACKGROUND_DESCRIPTION},
+        descriptions={cue: get_cue(cue).description for cue in found.reliance.shares},
         has_masks=found.masks is not None,
         notable=_NOTABLE_RELIANCE,
         grid=found.grid and [embedded(row) for row in _grid_rows(found.grid)],

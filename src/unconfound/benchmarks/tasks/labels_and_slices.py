@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from unconfound.audit.answers import Answers
-from unconfound.audit.label_issues import Evidence, check_labels
-from unconfound.audit.slices import Looks, find_weak_slices
+from unconfound.audit.label_issues import LabelFeatures, check_labels
+from unconfound.audit.predictions import Predictions
+from unconfound.audit.slices import SliceFeatures, find_weak_slices
 from unconfound.backbones.views.lens import open_lens
 from unconfound.benchmarks.benchmark import (
     Benchmark,
@@ -25,7 +25,7 @@ from unconfound.benchmarks.tasks.pacs_confounded import PacsConfounded, PacsConf
 from unconfound.benchmarks.tasks.pets_on_scenes import PetsOnScenes
 from unconfound.benchmarks.tasks.train_and_test import Waste
 from unconfound.benchmarks.tasks.waterbirds import Waterbirds, WaterbirdsDev
-from unconfound.cues.photo import Sight
+from unconfound.cues.photo_features import PhotoFeatures
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
 from unconfound.errors import UnconfoundError
@@ -81,14 +81,14 @@ class LabelsAndSlices(Benchmark):
 
     def score_untrained(self, config: Config, split: str, test: Examples) -> Scores:
         training = self.training(split)
-        seen = _sight(training, config)
+        seen = _photos(training, config)
         scores = _label_scores(training, seen, config.seed)
         if split not in self._tasks:
             return scores
-        tested = _sight(test, config)
+        tested = _photos(test, config)
         plain = LogisticRegression(C=0.01, max_iter=300).fit(seen.views["whole"], training.labels)
         guesses = plain.predict(tested.views["whole"]).tolist()
-        answers = Answers.of(test, np.arange(len(test)), guesses)
+        answers = Predictions.of(test, np.arange(len(test)), guesses)
         return scores | _slice_scores(test, tested, answers, training, config.seed)
 
     @cached_property
@@ -104,11 +104,11 @@ class LabelsAndSlicesDev(LabelsAndSlices):
     styles = ()
 
 
-def _label_scores(examples: Examples, sight: Sight, seed: int) -> Scores:
+def _label_scores(examples: Examples, photos: PhotoFeatures, seed: int) -> Scores:
     images, count = examples.inputs, len(examples)
     assert isinstance(images, Images)
     classes, labels = np.unique(examples.labels, return_inverse=True)
-    evidence, rng = Evidence.of_objects(sight), np.random.default_rng(seed)
+    evidence, rng = LabelFeatures.of_objects(photos), np.random.default_rng(seed)
 
     def suspects(given: np.ndarray) -> list[int]:
         found = check_labels(images, evidence, given, np.arange(count), classes.tolist(), seed)
@@ -126,13 +126,13 @@ def _label_scores(examples: Examples, sight: Sight, seed: int) -> Scores:
 
 
 def _slice_scores(
-    test: Examples, sight: Sight, answers: Answers, training: Examples, seed: int
+    test: Examples, photos: PhotoFeatures, answers: Predictions, training: Examples, seed: int
 ) -> Scores:
     classes, labels = np.unique(test.labels, return_inverse=True)
-    looks, setting = Looks.of_views(sight), (labels, answers.rows, classes.tolist(), seed)
+    looks, setting = SliceFeatures.of_views(photos), (labels, answers.rows, classes.tolist(), seed)
     found = find_weak_slices(looks, answers, *setting).slices
     order = np.random.default_rng(seed).permutation(len(test))
-    shuffled = Answers(answers.rows, answers.labels, answers.right[order], answers.doubt[order])
+    shuffled = Predictions(answers.rows, answers.labels, answers.right[order], answers.doubt[order])
     inside = np.isin(answers.rows, [row for one in found for row in one.indices])
     scores = {
         "slices": len(found),
@@ -145,12 +145,12 @@ def _slice_scores(
     return scores
 
 
-def _sight(examples: Examples, config: Config) -> Sight:
+def _photos(examples: Examples, config: Config) -> PhotoFeatures:
     images, words = examples.inputs, config.settings.get("words", "auto")
     assert isinstance(images, Images)
     lens = open_lens(str(config.backbone), words, True, images, choose_device(config.device))
     assert lens is not None
-    return Sight(lens.views(images, config.settings.get("precision")), lens.text)
+    return PhotoFeatures(lens.views(images, config.settings.get("precision")), lens.text)
 
 
 def _minority(examples: Examples, training: Examples) -> np.ndarray:

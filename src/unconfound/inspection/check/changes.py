@@ -11,7 +11,6 @@ from unconfound.data.images import Images, Size
 
 MOST_IMAGES = 300
 FEWEST_IMAGES = 10
-_STRENGTH_THAT_MATTERS = 0.25
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,6 @@ def cue_changes(known: Measurements, images: Images) -> list[CueChange]:
             continue
         is_new = np.repeat([0, 1], [len(old), len(new)])
         guesses = guess_from_measurements(np.concatenate([old, new]), is_new, seed=0)
-        changed = guesses.significant and guesses.strength >= _STRENGTH_THAT_MATTERS
+        changed = guesses.matters
         changes.append(CueChange(name, get_cue(name).description, guesses.score, changed))
     return sorted(changes, key=lambda change: -change.score)

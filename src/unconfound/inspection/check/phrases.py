@@ -8,7 +8,8 @@ import numpy as np
 from unconfound.audit.naming import name_differences
 from unconfound.backbones.extraction import Precision
 from unconfound.backbones.views.lens import Lens
-from unconfound.cues.photo import Sight
+from unconfound.cues.available import read_phrases
+from unconfound.cues.photo_features import PhotoFeatures
 from unconfound.data.images import Images
 from unconfound.model.model import Model
 from unconfound.model.predictor import Predictor
@@ -87,5 +88,4 @@ def _phrases(
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """A sample of the rows, and for each phrase a mask of that sample."""
     rows = np.random.default_rng(0).permutation(len(images))[:_MOST_IMAGES]
-    cues = Sight(lens.views(images.subset(rows), precision), lens.text).cues()
-    return rows, {phrase: mask for cue in cues for phrase, mask in cue.phrases.items()}
+    return rows, read_phrases(PhotoFeatures(lens.views(images.subset(rows), precision), lens.text))

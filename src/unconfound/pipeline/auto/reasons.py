@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unconfound.cues.photo import nameable_cues
+from unconfound.cues.cue import removable_cues
 from unconfound.model.recipe import PLAIN_ERM, Recipe
 from unconfound.model.record import Candidate
 from unconfound.pipeline.auto.scoring import Trial
@@ -14,7 +14,7 @@ def reason(trial: Trial, classes: Sequence[str]) -> str | None:
     proposal, old, new = trial.proposal, trial.old, trial.new
     if old is None or new is None:
         return proposal.finding if trial.is_won else None
-    cues = [name for name in proposal.removes or proposal.keeps if name in nameable_cues()]
+    cues = [name for name in proposal.removes or proposal.keeps if name in removable_cues()]
     if not cues:
         verdict = "a clear gain" if trial.is_won else "no clear gain"
         scores = f"{new.score:.1%} against {old.score:.1%} on {len(new.terms)} held-out images"

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from unconfound.audit import Audit, audit_examples
-from unconfound.cues.photo import BACKGROUND
 from unconfound.cues.sample import Sample, sample_limit
 from unconfound.data.sources import ArrayImages
 from unconfound.model.recipe import Recipe
@@ -113,7 +112,8 @@ def _rival(setup: Setup, trials: list[Trial], state: SearchState) -> Proposal | 
         return None
     if setup.has_views:
         # There they take the background out, and read no class names.
-        is_wanted = recipe.value("adjust") and BACKGROUND in setup.covariates.acting
+        acting = set(setup.covariates.acting) & set(setup.covariates.around_object)
+        is_wanted = recipe.value("adjust") and acting
         if not is_wanted or setup.config.describe:
             return None
         recipe = recipe.taking(anchor=False, weigh=False)

@@ -7,6 +7,7 @@ another only if intervening on the first takes away the second's power to predic
 from functools import partial
 
 import numpy as np
+import torch
 from torch import Generator
 
 from unconfound.audit.measuring import measure_sample
@@ -30,9 +31,7 @@ class Experiments:
         # With very many classes, a few well-filled ones say more than one image of each.
         wanted = np.concatenate([*(g.giveaways for g in flagged.values()), sample.classes.numpy()])
         classes = list(dict.fromkeys(wanted.tolist()))[: max(2, limit // _FEWEST_PER_CLASS)]
-        self.sample = sample[sample.labels.new_tensor(np.isin(sample.labels, classes)).bool()][
-            :limit
-        ]
+        self.sample = sample[torch.isin(sample.labels, torch.tensor(classes))][:limit]
         self.seed = seed
         self.names = [name for name in flagged if get_cue(name).learn_transform]
         self.before = self._guess(self.sample, self.names)
@@ -70,7 +69,7 @@ class Experiments:
         return {name: guess_labels(name, measurements, labels, sample, self.seed) for name in names}
 
 
-def explain(flagged: dict[str, Guesses], sample: Sample, seed: int) -> dict[str, str | None]:
+def find_causes(flagged: dict[str, Guesses], sample: Sample, seed: int) -> dict[str, str | None]:
     """For each flagged cue, the cue that accounts for it, if any. Causes come in rank order."""
     if len(flagged) < 2 or len(sample.classes) < 2:
         return dict.fromkeys(sorted(flagged, key=lambda name: -flagged[name].strength))

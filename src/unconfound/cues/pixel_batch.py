@@ -53,7 +53,7 @@ def quantiles(values: Tensor, *shares: float) -> Tensor:
     return ordered[..., [round(share * (ordered.shape[-1] - 1)) for share in shares]]
 
 
-class View:
+class PixelBatch:
     """Float pixels in 0..1, N x 3 x H x W. Each quantity is computed once, when first read."""
 
     def __init__(self, pixels: Tensor, traits: Sequence[Traits] = ()) -> None:

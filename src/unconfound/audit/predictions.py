@@ -19,7 +19,7 @@ from unconfound.errors import UnconfoundError
 
 
 @dataclass(frozen=True)
-class Answers:
+class Predictions:
     rows: np.ndarray  # of the examples
     labels: np.ndarray  # as text
     right: np.ndarray
@@ -32,7 +32,7 @@ class Answers:
         rows: np.ndarray,
         labels: Sequence[str],
         confidences: Sequence[float | None] | None = None,
-    ) -> "Answers":
+    ) -> "Predictions":
         said = np.array([whole_number(composed(label)) for label in labels])
         right = said == np.array([whole_number(label) for label in examples.labels[rows]])
         sure = np.array([1 if c is None else c for c in confidences or [None] * len(rows)], float)
@@ -41,7 +41,7 @@ class Answers:
         return cls(rows, np.array(labels), right, doubt)
 
 
-def read_answers(predictions: Any, examples: Examples, images: Images) -> Answers:
+def read_predictions(predictions: Any, examples: Examples, images: Images) -> Predictions:
     """From a list, the result of `predict`, or one label for each example."""
     confidences: Sequence[float | None] | None = None
     if isinstance(predictions, str | os.PathLike):
@@ -62,7 +62,7 @@ def read_answers(predictions: Any, examples: Examples, images: Images) -> Answer
     labels = [labels[places[row]] for row in rows]
     _check_classes(labels, examples)
     confidences = None if confidences is None else [confidences[places[row]] for row in rows]
-    return Answers.of(examples, rows, labels, confidences)
+    return Predictions.of(examples, rows, labels, confidences)
 
 
 def _read(file: Path) -> tuple[list[Path], list[str], list[float | None] | None]:
@@ -158,8 +158,10 @@ def _held_out(rows: np.ndarray, examples: Examples) -> np.ndarray:
         return rows
     trained = examples.splits[rows] == "train"
     if trained.all():
-        warn("All the predictions are for the train split, where a model hides its weaknesses.")
-        return rows
+        raise UnconfoundError(
+            "All the predictions are for the train split, where a model hides its weaknesses. "
+            "Run the model on the val or test split, and give those predictions."
+        )
     if trained.any():
         note(f"Leaving out the {trained.sum():,} predictions for the train split.")
     return rows[~trained]
