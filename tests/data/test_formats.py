@@ -30,15 +30,6 @@ def test_other_files_are_not_images(tmp_path, name, content):
     assert not formats.is_image(tmp_path / name)
 
 
-def test_a_missing_library_is_named_with_its_install_command(tmp_path, monkeypatch):
-    (tmp_path / "IM0001").write_bytes(DICOM_START)
-    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
-    assert formats.missing_extra(tmp_path / "IM0001") is None
-    monkeypatch.setattr(formats, "is_installed", lambda module: False)
-    assert 'pip install "unconfound[formats]"' in formats.missing_extra(tmp_path / "IM0001")
-    assert formats.missing_extra(tmp_path / "a.png") is None
-
-
 def test_reading_images_imports_no_heavy_library():
     program = """
 import importlib, pkgutil, sys, numpy, unconfound.data as data

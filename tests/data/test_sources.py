@@ -8,7 +8,7 @@ from torch.utils.data import TensorDataset
 
 from unconfound.console import UnconfoundWarning
 from unconfound.data.checking import find_bad, readable, without_bad
-from unconfound.data.decode import decode
+from unconfound.data.decoding import decode
 from unconfound.data.reading import read_labelled, read_unlabelled
 from unconfound.data.sources import ArrayImages, FileImages, PilImages, join
 from unconfound.errors import UnconfoundError

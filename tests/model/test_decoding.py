@@ -1,18 +1,17 @@
 """A model decodes files as it did in training, and a fit notices files that change under it."""
 
 import json
+import os
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image
-from torch import nn
 
-from unconfound import Classifier, UnconfoundError, UnconfoundWarning, commands
-from unconfound.backbones.features import FeatureExtractor
-from unconfound.backbones.pretrained import wrap_module
+from unconfound import Classifier, UnconfoundError, commands
+from unconfound.data.file_changes import Watch
 from unconfound.data.sources import FileImages
-from unconfound.data.watching import Watch
 
 QUICK = {"backbone": "mlp", "settings": {"baseline": False}}
 
@@ -62,32 +61,28 @@ def when_training_begins(monkeypatch):
     return arrange
 
 
-def test_an_image_that_changes_during_a_fit_is_named(paths, tmp_path, when_training_begins):
-    when_training_begins(lambda: paths[0].write_bytes(paths[-1].read_bytes()))
-    with pytest.warns(UnconfoundWarning, match=r"1 of the images changed.*0\.png"):
+def test_an_image_that_changes_stops_the_fit(paths, tmp_path, when_training_begins):
+    when_training_begins(lambda: [path.write_bytes(paths[-1].read_bytes()) for path in paths[:3]])
+    with pytest.raises(UnconfoundError, match=r"[012]\.png changed during the fit"):
         Classifier("erm", epochs=1, **QUICK).fit(tmp_path / "data")
 
 
-def test_a_lost_image_stops_a_fit_only_without_skip_bad(paths):
-    strict, lenient = Watch(skip_bad=False), Watch(skip_bad=True)
-    files = [watch.over(FileImages(paths)) for watch in (strict, lenient)]
+def test_a_lost_image_is_named_and_a_touched_one_is_no_change(paths):
+    files = Watch().over(FileImages(paths))
     paths[0].unlink()
-    with pytest.raises(UnconfoundError, match=r"readable when the fit began.*--skip-bad"):
-        files[0].array([0], (8, 8))
-    assert files[1].array([0, 1], (8, 8)).shape == (2, 3, 8, 8)
-    with pytest.warns(UnconfoundWarning, match=r"became unreadable.*0\.png"):
-        lenient.report()
-    for path in paths[1:]:
-        path.unlink()
-    with pytest.raises(UnconfoundError, match="Too many"):
-        files[1].array(range(20), (8, 8))
+    os.utime(paths[1], (0, 0))
+    assert files.array([1], (8, 8)).shape == (1, 3, 8, 8)
+    with pytest.raises(UnconfoundError, match=r"0\.png vanished.*--resume"):
+        files.array([0], (8, 8))
 
 
-def test_a_file_lost_during_extraction_leaves_no_wrong_features_in_the_cache(paths, monkeypatch):
-    extract = FeatureExtractor(wrap_module(nn.Flatten(), (8, 8)), torch.device("cpu"))
-    watched = Watch(skip_bad=True).over(FileImages(paths[:1]))
-    content, array = paths[0].read_bytes(), watched.array
-    monkeypatch.setattr(watched, "array", lambda *args: paths[0].unlink() or array(*args))
-    of_the_stand_in = extract(watched)
-    paths[0].write_bytes(content)
-    assert not np.allclose(extract(FileImages(paths[:1])), of_the_stand_in)
+def test_the_chosen_slice_is_saved_with_the_model(paths, tmp_path):
+    for path in paths:
+        with Image.open(path) as image:
+            volume = np.stack([np.full((8, 8), 30045, np.uint16), np.array(image)])
+        tifffile.imwrite(path, volume, imagej=True, metadata={"axes": "ZYX"})
+    with pytest.raises(UnconfoundError, match="slice=middle"):
+        Classifier("erm", **QUICK).fit(tmp_path / "data")
+    middle = Classifier("erm", epochs=30, backbone="mlp", settings={"slice": "middle"})
+    middle.fit(tmp_path / "data").save(tmp_path / "model")
+    assert commands.predict(tmp_path / "model", [paths[0], paths[-1]]).labels == ["bright", "dim"]

@@ -64,14 +64,14 @@ def audit(
     examples = read_labelled(*(data if isinstance(data, tuple) else [data]), hints=hints)
     warn_of_leaks(examples)
     unlabelled: Any = None if target is None else read_unlabelled(target)
+    decoding = learn_decoding(examples.inputs)
+    examples = replace(examples, inputs=decoded_with(examples.inputs, decoding))
+    unlabelled = decoded_with(unlabelled, decoding)
     if skip_bad:
         examples = without_bad(examples, skip_bad)
         unlabelled = None if unlabelled is None else readable(unlabelled, skip_bad)
     elif parts := [part for part in (examples.inputs, unlabelled) if isinstance(part, Images)]:
         readable(join(parts), skip_bad)  # One check of both, so one error names every bad file.
-    decoding = learn_decoding(examples.inputs)
-    examples = replace(examples, inputs=decoded_with(examples.inputs, decoding))
-    unlabelled = decoded_with(unlabelled, decoding)
 
     answers = None
     if isinstance(images := examples.inputs, Images):

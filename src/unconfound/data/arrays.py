@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from unconfound.data.colours import to_bytes, white_level
+from unconfound.data.decoding.colours import white_level
 from unconfound.errors import UnconfoundError
 
 _CHANNELS = (3, 1, 4)  # the likeliest first
@@ -70,18 +70,6 @@ def white_of(images: np.ndarray) -> int:
 def to_pil(pixels: np.ndarray) -> Image.Image:
     """From uint8, H x W x C."""
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-
-
-def single_image(image: Any) -> Image.Image:
-    """One image, given as a PIL image, an array or a tensor."""
-    if isinstance(image, Image.Image):
-        return image
-    if not (isinstance(image, np.ndarray) or is_torch(image)):
-        raise UnconfoundError(
-            f"A {type(image).__name__} is not an image. Give a PIL image, an array or a tensor."
-        )
-    stack = channels_last(as_numpy(image)[None])
-    return to_pil(to_bytes(stack[0], white_of(stack)))
 
 
 def as_embeddings(array: np.ndarray) -> np.ndarray:

@@ -10,11 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from unconfound.console import printable, progress, warn
-from unconfound.data.decode import UnreadableImage, verify
-from unconfound.data.decoding import Decoding
+from unconfound.data.decoding import Decoding, Source, UnreadableImage, verify
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Inputs, take
-from unconfound.data.opening import Source
 from unconfound.data.sources import map_files, still_encoded
 from unconfound.errors import UnconfoundError
 
@@ -31,9 +29,9 @@ class BadFile:
 
 
 def find_bad(images: Images) -> list[BadFile]:
-    """The images that cannot be read. Those that are read only in part get a warning."""
-    outcomes: dict[int, UnreadableImage | str | None] = {}
-    check = partial(_outcome, decoding=images.decoding)
+    """The images that cannot be read as their decoding asks."""
+    reasons: dict[int, str | None] = {}
+    check = partial(_why_unreadable, decoding=images.decoding)
     with progress("Checking images", len(images)) as advance:
         for start in range(0, len(images), _FILES_AT_ONCE):
             indices = range(start, min(start + _FILES_AT_ONCE, len(images)))
@@ -43,18 +41,10 @@ def find_bad(images: Images) -> list[BadFile]:
                 if isinstance(source, Path):
                     files[index] = source
                 elif source is not None:  # an open image is not safe to share between threads
-                    outcomes[index] = check(source)
-            outcomes.update(zip(files, map_files(check, list(files.values())), strict=True))
+                    reasons[index] = check(source)
+            reasons.update(zip(files, map_files(check, list(files.values())), strict=True))
             advance(len(indices))
-    bad, losses = [], defaultdict(list)
-    for index, outcome in sorted(outcomes.items()):
-        if isinstance(outcome, UnreadableImage):
-            bad.append(BadFile(index, images.name(index), outcome.reason))
-        elif outcome:
-            losses[outcome].append(index)
-    for loss, rows in losses.items():
-        warn(f"In {len(rows):,} of {len(images):,} images, such as {images.name(rows[0])}, {loss}.")
-    return bad
+    return [BadFile(row, images.name(row), why) for row, why in sorted(reasons.items()) if why]
 
 
 def list_bad(bad: Sequence[BadFile], prefix: str = "") -> list[str]:
@@ -63,7 +53,7 @@ def list_bad(bad: Sequence[BadFile], prefix: str = "") -> list[str]:
         return [printable(f"{prefix}{file.name}: {file.reason}") for file in bad]
     by_kind = defaultdict(list)
     for file in bad:
-        by_kind[re.sub(r"\d+| \(.*", "", file.reason)].append(file)
+        by_kind[re.sub(r"[\d.-]+| \(.*", "", file.reason)].append(file)
     lines = []
     for files in by_kind.values():
         lines += list_bad(files[:_NAMED_OF_EACH_KIND], prefix)
@@ -91,8 +81,9 @@ def _good_rows(inputs: Inputs, skip_bad: bool) -> np.ndarray | None:
     summary = f"{len(bad)} of {len(inputs)} images cannot be read:{names}"
     if len(bad) == len(inputs):
         raise UnconfoundError(
-            f"{summary}\nThat is all of them, so --skip-bad cannot help. Check the files and "
-            "their paths: in a list, they are absolute or relative to the list's own folder."
+            f"{summary}\nThat is all of them, so --skip-bad cannot help."
+            + " In a list, paths are absolute or relative to the list's own folder."
+            * any(file.reason == "no such file" for file in bad)
         )
     if not skip_bad:
         raise UnconfoundError(f"{summary}\nMend them, or go on without them with --skip-bad.")
@@ -100,8 +91,9 @@ def _good_rows(inputs: Inputs, skip_bad: bool) -> np.ndarray | None:
     return np.delete(np.arange(len(inputs)), [file.index for file in bad])
 
 
-def _outcome(source: Source, decoding: Decoding) -> UnreadableImage | str | None:
+def _why_unreadable(source: Source, decoding: Decoding) -> str | None:
     try:
-        return verify(source, decoding)
+        verify(source, decoding)
     except UnreadableImage as error:
-        return UnreadableImage(error.name, error.reason)  # without the frames that it holds
+        return error.reason
+    return None

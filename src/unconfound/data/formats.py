@@ -8,12 +8,12 @@ from pathlib import Path
 INSTALL_FORMATS = 'pip install "unconfound[formats]"'
 
 _HEIC_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
-_DICOM_SUFFIXES = frozenset({".dcm", ".dicom"})
+DICOM_SUFFIXES = frozenset({".dcm", ".dicom"})
 READABLE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".bmp", ".gif"}
     | {".tif", ".tiff", ".pbm", ".pgm", ".ppm", ".pnm"}
     | _HEIC_SUFFIXES
-    | _DICOM_SUFFIXES
+    | DICOM_SUFFIXES
 )
 CAMERA_RAW_SUFFIXES = frozenset(
     {".raw", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2", ".pef", ".srw"}
@@ -25,10 +25,10 @@ UNREADABLE_SUFFIXES = CAMERA_RAW_SUFFIXES | frozenset(
 IMAGE_SUFFIXES = READABLE_SUFFIXES | UNREADABLE_SUFFIXES
 
 HEADER_BYTES = 132
-# Old DICOM files have no preamble, and begin with a tag of group 8.
+# Old DICOM files have no preamble, and begin with a tag of group 2 or 8.
 # The first match counts: DICOM's free preamble may hold a TIFF header, and AVIF is a kind of HEIF.
 _SIGNATURES = {
-    "DICOM": rb".{128}DICM|(?:\x08\0[\0-\x18]\0|\0\x08\0[\0-\x18])(?:UL|CS|UI|.\0\0\0)",
+    "DICOM": rb".{128}DICM|(?:[\x02\x08]\0[\0-\x18]\0|\0\x08\0[\0-\x18])(?:UL|CS|UI|.\0\0\0)",
     "JPEG": rb"\xff\xd8\xff",
     "PNG": rb"\x89PNG",
     "GIF": rb"GIF8[79]a",
@@ -47,7 +47,6 @@ _SIGNATURE = re.compile(
     b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for name, start in _SIGNATURES.items()),
     re.DOTALL,
 )
-_LIBRARIES = {"HEIC": "pillow_heif", "DICOM": "pydicom"}
 
 
 def suffix_of(name: str) -> str:
@@ -98,19 +97,6 @@ def format_of(header: bytes) -> str | None:
     """The format that a file's first `HEADER_BYTES` announce, such as "JPEG" or "DICOM"."""
     match = _SIGNATURE.match(header)
     return match.lastgroup if match else None
-
-
-def missing_extra(path: Path) -> str | None:
-    """If the file is HEIC or DICOM and its library is not installed, a clause that says so.
-
-    Only decoding shows whether a TIFF is of a kind that needs tifffile.
-    """
-    if all(map(is_installed, _LIBRARIES.values())):
-        return None
-    name = format_of_file(path)
-    if name in _LIBRARIES and not is_installed(_LIBRARIES[name]):
-        return needs_extra(f"{name} files")
-    return None
 
 
 def needs_extra(what: str) -> str:

@@ -3,28 +3,18 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from unconfound.data.decoding import DEFAULT_DECODING, Decoding
+from unconfound.data.decoding import Traits as Traits
+from unconfound.data.decoding.raster import Size as Size
 
 if TYPE_CHECKING:
     import torch
 
-Size = tuple[int, int]  # height, width
 Indices = Sequence[int] | np.ndarray
-
-
-@dataclass(frozen=True)
-class Traits:
-    """What an image's header says, after EXIF rotation."""
-
-    height: int
-    width: int
-    format: str | None = None
-    jpeg_quality: int | None = None
 
 
 class Images(ABC):

@@ -1,22 +1,29 @@
 """Learning from a set of training images how its deep and many-band ones are to be decoded."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from unconfound.console import note, warn
-from unconfound.data.colours import DEEP_MODES
-from unconfound.data.decode import UnreadableImage, read_raster
-from unconfound.data.decoding import DEFAULT_DECODING, Decoding, Scale
+from unconfound.data.decoding import (
+    DEFAULT_DECODING,
+    Decoding,
+    Slice,
+    Source,
+    UnreadableImage,
+    read_raster,
+)
+from unconfound.data.decoding.colours import DEEP_MODES
+from unconfound.data.decoding.raster import Raster, Unsupported, channels_of
+from unconfound.data.decoding.scales import Extent, shared_ranges
+from unconfound.data.decoding.settings import Scale
 from unconfound.data.formats import may_be_raster
 from unconfound.data.images import Images, Inputs
 from unconfound.data.names import some_of
-from unconfound.data.opening import Source
-from unconfound.data.ranges import Extent, shared_ranges
-from unconfound.data.rasters import MissingBand, Raster, channels_of
-from unconfound.data.sources import ArrayImages, origin, still_encoded
+from unconfound.data.sources import InMemoryImages, origin, still_encoded
 from unconfound.errors import UnconfoundError
 
 MOST_SURVEYED = 500
@@ -33,65 +40,61 @@ class _Kind:
     extents: list[list[Extent]] = field(default_factory=list)
 
 
-def learn_decoding(inputs: Inputs, bands: tuple[int, ...] = ()) -> Decoding:
+def learn_decoding(
+    inputs: Inputs, bands: tuple[int, ...] = (), slice: Slice | None = None
+) -> Decoding:
     """One scale for each kind of deep image among `inputs`. Says what it found."""
     if not isinstance(inputs, Images):
         return DEFAULT_DECODING
-    chosen = Decoding(bands=bands).bands
+    asked = Decoding(bands=bands, slice=slice)
     kinds: dict[tuple[int, bool], _Kind] = {}
-    for name, raster in _some_rasters(inputs):
+    for name, raster in _some_rasters(inputs, asked):
         kind = kinds.setdefault((raster.bands, raster.floats), _Kind(name, raster.is_colour))
         if raster.is_deep:
             kind.names.append(name)
             kind.extents.append(raster.extents())
-    if chosen and all(count == 1 for count, _ in kinds):
+    if bands and all(count == 1 for count, _ in kinds):
         raise UnconfoundError(
             "The setting 'bands' chooses among the bands of scientific images, and these are "
             "ordinary pictures or have one band. Leave it out."
         )
     scales = []
     for (count, floats), kind in sorted(kinds.items()):
-        if count > 1 and (chosen or count > 3 or not kind.is_colour):
-            note(_bands_sentence(kind, count, chosen))
+        if count > 1 and (bands or count > 3 or not kind.is_colour):
+            note(_bands_sentence(kind, count, bands))
         if kind.extents:
             scales.append(Scale(tuple(shared_ranges(kind.extents, floats, kind.is_colour)), floats))
             note(_scale_sentence(kind, scales[-1]))
             _warn_of_faint_images(kind, scales[-1])
-    return Decoding(tuple(scales), chosen)
+    return replace(asked, scales=tuple(scales))
 
 
-def _some_rasters(images: Images) -> Iterator[tuple[str, Raster]]:
-    rows = [row for row in range(len(images)) if _is_candidate(images, row)]
-    # At random, since even steps can fall in with the order of the classes.
-    for row in sorted(np.random.default_rng(0).permutation(rows)[:MOST_SURVEYED].tolist()):
+def _some_rasters(images: Images, decoding: Decoding) -> Iterator[tuple[str, Raster]]:
+    """The deep and many-band images, in random order, since the given one follows the classes."""
+    looked_at = 0
+    for row in np.random.default_rng(0).permutation(len(images)).tolist():
         part, index = origin(images, row)
-        if isinstance(part, ArrayImages):
-            yield images.name(row), part.raster(index)
-        elif (source := still_encoded(part, index)) and (raster := _if_readable(source)):
+        raster = part.deep_values(index) if isinstance(part, InMemoryImages) else None
+        source = still_encoded(part, index)
+        is_candidate = source is not None and _may_be_raster(source)
+        if source and is_candidate:
+            with suppress(UnreadableImage):  # the check of all images names it
+                raster = read_raster(source, decoding)
+        if raster:
             yield images.name(row), raster
+        looked_at += is_candidate or raster is not None
+        if looked_at == MOST_SURVEYED:
+            return
 
 
-def _if_readable(source: Source) -> Raster | None:
-    try:
-        return read_raster(source)
-    except UnreadableImage:
-        return None  # the check of all images names it
-
-
-def _is_candidate(images: Images, row: int) -> bool:
-    part, index = origin(images, row)
-    if isinstance(part, ArrayImages):
-        return part.is_deep
-    source = still_encoded(part, index)
-    if isinstance(source, Path):
-        return may_be_raster(source)
-    return source is not None and source.mode in DEEP_MODES
+def _may_be_raster(source: Source) -> bool:
+    return may_be_raster(source) if isinstance(source, Path) else source.mode in DEEP_MODES
 
 
 def _bands_sentence(kind: _Kind, count: int, chosen: tuple[int, ...]) -> str:
     try:
         channels = channels_of(count, kind.is_colour, chosen)
-    except MissingBand as error:
+    except Unsupported as error:
         raise UnconfoundError(f"Cannot use {kind.example}: {error}. Choose other bands.") from None
     colours = ("grey",) if len(channels) == 1 else ("red", "green", "blue")
     uses = [

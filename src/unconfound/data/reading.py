@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from unconfound.console import progress
-from unconfound.data.arrays import as_embeddings, as_numpy, is_one_image, is_torch, single_image
+from unconfound.data.arrays import as_embeddings, as_numpy, is_one_image, is_torch
 from unconfound.data.examples import Examples
 from unconfound.data.formats import has_image_suffix, starts_like_an_image, suffix_of
 from unconfound.data.hints import NO_HINTS, Hints
@@ -21,7 +21,7 @@ from unconfound.data.limits import LONGEST_NAME
 from unconfound.data.listing import Listing
 from unconfound.data.lists import read_paths
 from unconfound.data.names import NO_GROUP, composed
-from unconfound.data.sources import ArrayImages, DatasetImages, FileImages, PilImages, join
+from unconfound.data.sources import ArrayImages, DatasetImages, FileImages, in_memory, join
 from unconfound.data.tables import LIST_SUFFIXES
 from unconfound.data.walk import find_images
 from unconfound.errors import UnconfoundError
@@ -147,7 +147,7 @@ def _read_images(images: list[Any]) -> Images:
         arrays = [as_numpy(image) for image in images]
         if len({(array.shape, array.dtype) for array in arrays}) == 1:
             return ArrayImages(np.stack(arrays))  # one range for all, so a dark image stays dark
-    return PilImages([single_image(image) for image in images])
+    return in_memory(images)
 
 
 def _files(path: Path, among: int) -> list[Path]:

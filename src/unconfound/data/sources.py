@@ -5,26 +5,38 @@ import hashlib
 import json
 import os
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from PIL import Image
 
-from unconfound.data.arrays import as_numpy, channels_last, is_torch, single_image, to_pil, white_of
-from unconfound.data.colours import to_bytes
-from unconfound.data.decode import UnreadableImage, decode, depends_on_decoding, read_traits
-from unconfound.data.decoding import DEFAULT_DECODING, Decoding
-from unconfound.data.images import Images, Indices, Inputs, Size, Traits
-from unconfound.data.opening import Source
-from unconfound.data.rasters import Raster, stretch
+from unconfound.data.arrays import as_numpy, channels_last, is_torch, to_pil, white_of
+from unconfound.data.decoding import (
+    DEFAULT_DECODING,
+    Decoding,
+    Source,
+    Traits,
+    UnreadableImage,
+    decode,
+    opened,
+    read_traits,
+)
+from unconfound.data.decoding.colours import to_bytes
+from unconfound.data.decoding.raster import Raster, Unsupported
+from unconfound.data.formats import format_of_file
+from unconfound.data.images import Images, Indices, Inputs, Size
 from unconfound.errors import UnconfoundError
 
 T = TypeVar("T")
 AnyImages = TypeVar("AnyImages", bound=Images)
 
+_ITEMS_THAT_SHOW_DEPTH = 16
+_VERSIONED_FORMATS = ("TIFF", "DICOM", "HEIC", "AVIF")  # whose pixels differ among releases
 _MAX_THREADS = 8
 _THREADS_PAY_FROM = 8_000  # bytes in a file; below it, the time goes to Python and not to decoding
 
@@ -47,13 +59,12 @@ class FileImages(Images):
     def digest(self, index: int) -> str:
         # Never remembered by size and date: an edit can leave both as they were.
         path = self.paths[index]
-        try:
-            with path.open("rb") as file:
-                content = hashlib.file_digest(file, "sha256").hexdigest()
-        except OSError as error:
-            raise UnreadableImage(self.name(index), str(error.strerror).lower()) from error
-        if self.decoding == DEFAULT_DECODING or not depends_on_decoding(path, self.decoding):
+        content = file_hash(path)
+        if self.decoding == DEFAULT_DECODING and format_of_file(path) not in _VERSIONED_FORMATS:
             return content
+        with opened(path, self.decoding) as file:
+            if not file.depends_on_decoding():
+                return content
         return hashlib.sha256(
             f"{content} {json.dumps(self.decoding.to_json())}".encode()
         ).hexdigest()
@@ -76,17 +87,23 @@ class FileImages(Images):
 class InMemoryImages(Images):
     """Some rows of a collection. Subsets share it, and keep their rows' numbers as names."""
 
+    first_number = 0
+
     def __init__(self, count: int) -> None:
         self._rows = np.arange(count)
 
     @abstractmethod
     def image(self, index: int) -> Image.Image: ...
 
+    def deep_values(self, index: int) -> Raster | None:
+        """The values of an array that needs a scale."""
+        return None
+
     def __len__(self) -> int:
         return len(self._rows)
 
     def name(self, index: int) -> str:
-        return f"image {self._rows[index]}"
+        return f"image {self.first_number + self._rows[index]}"
 
     def array(self, indices: Indices, size: Size) -> np.ndarray:
         return _stack([decode(self.image(index), size, self.decoding) for index in indices], size)
@@ -123,17 +140,17 @@ class PilImages(InMemoryImages):
 class ArrayImages(InMemoryImages):
     """N x H x W, N x H x W x C or N x C x H x W. The range is judged once, on the whole array."""
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: Any, white: int | None = None) -> None:
         self._array = channels_last(as_numpy(array))
-        self._white = white_of(self._array)
+        self.white = white or white_of(self._array)
         super().__init__(len(self._array))
 
     def array(self, indices: Indices, size: Size) -> np.ndarray:
         _, height, width, channels = self._array.shape
-        if (height, width) != tuple(size) or channels == 4:
+        if (height, width) != tuple(size) or channels == 4 or self._takes_scale:
             return super().array(indices, size)
         rows = self._rows[np.asarray(indices, dtype=np.int64)]
-        batch = self._to_bytes(self._array[rows]).transpose(0, 3, 1, 2)
+        batch = to_bytes(self._array[rows], self.white).transpose(0, 3, 1, 2)
         return np.broadcast_to(batch, (len(rows), 3, height, width)).copy()
 
     def digest(self, index: int) -> str:
@@ -142,27 +159,36 @@ class ArrayImages(InMemoryImages):
     def traits(self, index: int) -> Traits:
         return Traits(height=self._array.shape[1], width=self._array.shape[2])
 
-    def _bytes(self, index: int) -> np.ndarray:
-        return self._to_bytes(self._array[self._rows[index]])
+    def image(self, index: int) -> Image.Image:
+        return to_pil(self._bytes(index))
 
-    def _to_bytes(self, values: np.ndarray) -> np.ndarray:
-        scale = self.decoding.scale_for(values.shape[-1], values.dtype.kind == "f")
-        if scale is None or values.dtype.itemsize == 1 or values.shape[-1] == 4:
-            return to_bytes(values, self._white)
-        bands = np.moveaxis(values.astype(np.float32), -1, 0)
-        return np.stack([stretch(*pair) for pair in zip(bands, scale.ranges, strict=True)], axis=-1)
+    def deep_values(self, index: int) -> Raster | None:
+        return self._raster(index) if self._is_deep else None
 
     @property
-    def is_deep(self) -> bool:
+    def _is_deep(self) -> bool:
         """Values up to 1 or 255 are ordinary pictures, in whatever type they come."""
-        return self._white > 255 and self._array.shape[3] != 4
+        return self.white > 255 and self._array.shape[3] != 4
 
-    def raster(self, index: int) -> Raster:
+    @property
+    def _takes_scale(self) -> bool:
+        """A dim array is deep too, if the training images were of its type."""
+        dtype, bands = self._array.dtype, self._array.shape[3]
+        if dtype.itemsize == 1 or bands == 4 or not self.decoding.scales:
+            return False
+        return self._is_deep or self.decoding.scale_for(bands, dtype.kind == "f") is not None
+
+    def _raster(self, index: int) -> Raster:
         values = self._array[self._rows[index]]
         return Raster(values, values.dtype.kind == "f", is_colour=values.shape[2] == 3)
 
-    def image(self, index: int) -> Image.Image:
-        return to_pil(self._bytes(index))
+    def _bytes(self, index: int) -> np.ndarray:
+        if not self._takes_scale:
+            return to_bytes(self._array[self._rows[index]], self.white)
+        try:
+            return np.atleast_3d(self._raster(index).picture(self.decoding))
+        except Unsupported as error:
+            raise UnreadableImage(self.name(index), str(error)) from None
 
 
 class DatasetImages(InMemoryImages):
@@ -183,7 +209,28 @@ class DatasetImages(InMemoryImages):
         return item[0] if isinstance(item, tuple | list) else item
 
     def image(self, index: int) -> Image.Image:
-        return single_image(self.item(index))
+        item = self.item(index)
+        if isinstance(item, Image.Image):
+            return item
+        return _one_array(item).decoded_with(self.decoding).image(0)
+
+    def deep_values(self, index: int) -> Raster | None:
+        return _one_array(self.item(index), white=65535).deep_values(0) if self._is_deep else None
+
+    @cached_property
+    def _is_deep(self) -> bool:
+        """Judged on a few items, since each may be slow to make."""
+        rows = np.unique(np.linspace(0, len(self) - 1, _ITEMS_THAT_SHOW_DEPTH, dtype=int))
+        arrays = (item for item in map(self.item, rows) if not isinstance(item, Image.Image))
+        return any(_one_array(array).deep_values(0) for array in arrays)
+
+
+def _one_array(image: Any, white: int | None = None) -> ArrayImages:
+    if not (isinstance(image, np.ndarray) or is_torch(image)):
+        raise UnconfoundError(
+            f"A {type(image).__name__} is not an image. Give a PIL image, an array or a tensor."
+        )
+    return ArrayImages(as_numpy(image)[None], white)
 
 
 class JoinedImages(Images):
@@ -235,6 +282,28 @@ class JoinedImages(Images):
         return joined
 
 
+def in_memory(images: Sequence[Any]) -> Images:
+    """A list of PIL images, arrays and tensors, of any sizes."""
+    pictures = [image for image in images if isinstance(image, Image.Image)]
+    if len(pictures) == len(images):
+        return PilImages(pictures)
+    # One range for all the arrays of a type, so that a dark image stays dark.
+    whites: dict[str, int] = defaultdict(int)
+    for image in images:
+        if not isinstance(image, Image.Image):
+            white = _one_array(image).white
+            whites[str(image.dtype)] = max(white, whites[str(image.dtype)])
+    parts = [
+        PilImages([image])
+        if isinstance(image, Image.Image)
+        else _one_array(image, whites[str(image.dtype)])
+        for image in images
+    ]
+    for number, part in enumerate(parts):
+        part.first_number = number
+    return JoinedImages(parts)
+
+
 def join(parts: Sequence[Inputs]) -> Inputs:
     """All the parts in order. They must be all images, or all embeddings of one width."""
     if len(parts) == 1:
@@ -269,6 +338,14 @@ def still_encoded(images: Images, index: int) -> Source | None:
     if isinstance(part, FileImages):
         return part.paths[row]
     return part.image(row) if isinstance(part, PilImages) else None
+
+
+def file_hash(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UnreadableImage(str(path), str(error.strerror).lower()) from error
 
 
 def map_files(work: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:

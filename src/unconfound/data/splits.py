@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from unconfound.console import note
-from unconfound.data.decode import UnreadableImage
+from unconfound.data.decoding import UnreadableImage
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Size
 from unconfound.data.names import NO_GROUP, natural_key, some_of, whole_number

@@ -10,12 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
 
-from unconfound.data.decoding import DEFAULT_DECODING
+from unconfound.data.decoding import UnreadableImage, opened
 from unconfound.data.images import Images, Inputs
-from unconfound.data.opening import UnreadableImage, opened
-from unconfound.data.scientific import DicomFile
 from unconfound.data.sources import still_encoded
 
 DICOM_TAGS = (
@@ -56,21 +53,11 @@ def read_tags(inputs: Inputs) -> Tags:
 def file_tags(path: Path) -> dict[str, str]:
     """One file's tags, with its PatientID. Empty for a file that cannot be read."""
     try:
-        with opened(path, DEFAULT_DECODING) as file:
-            if isinstance(file, DicomFile):
-                found = {name: file.header.get(name) for name in (*DICOM_TAGS, PATIENT_ID)}
-            else:
-                found = _exif(file) if isinstance(file, Image.Image) else {}
+        with opened(path) as file:
+            found = file.tags((*DICOM_TAGS, PATIENT_ID), EXIF_TAGS)
             return {name: text for name, value in found.items() if (text := _as_text(value))}
     except UnreadableImage:
         return {}  # the check of all images names it
-
-
-def _exif(image: Image.Image) -> dict[str, Any]:
-    # The base class's method, since PNG's own decodes the whole file in search of EXIF.
-    exif = Image.Image.getexif(image)
-    found = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
-    return {name: found.get(ExifTags.Base[name]) for name in EXIF_TAGS}
 
 
 def _as_text(value: Any) -> str:

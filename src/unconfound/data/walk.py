@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from unconfound.console import note, warn
+from unconfound.data.decoding.dicom import is_dicom_document
 from unconfound.data.formats import has_image_suffix, is_image, suffix_of
 from unconfound.data.limits import DEEPEST_FOLDER
 from unconfound.data.names import shortened, some_of
@@ -33,6 +34,7 @@ class Survey:
 
     images: Tree = field(default_factory=dict)
     others: list[Path] = field(default_factory=list)
+    documents: list[Path] = field(default_factory=list)
     hidden: list[Path] = field(default_factory=list)
     empty_folders: list[Path] = field(default_factory=list)
     broken_links: list[Path] = field(default_factory=list)
@@ -57,6 +59,7 @@ class Survey:
         if self.broken_links:
             warn(_leaving_out(self.broken_links, "file(s) whose link is broken"))
         for paths, what in (
+            (self.documents, "DICOM report(s), plan(s) or other file(s) that are no picture"),
             (self.hidden, "hidden or system file(s) or folder(s)"),
             (self.empty_folders, "empty folder(s)"),
             (self.repeated_folders, "link(s) to a folder that is read already"),
@@ -116,6 +119,8 @@ def _walk(root: Path, levels: int | None) -> Survey:
             elif _is_folder(entry):
                 if levels is None or len(names) < levels:
                     (links if entry.is_symlink() else waiting).append((*names, entry.name))
+            elif levels is None and is_dicom_document(path):
+                found.documents.append(path)
             elif has_image_suffix(entry.name) or (levels is None and _is_image_inside(path)):
                 found.images.setdefault(names, []).append(path)
             elif entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110 (never raises)

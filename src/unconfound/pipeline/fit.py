@@ -85,7 +85,6 @@ def fit_on(
     model.fit_statistics(training, setup.datasets.precision or "float32")
     for learnt in filter(None, (training, data.target_labels)):
         model.seen = model.seen.adding(decoded_with(learnt.inputs, model.decoding))
-    data.watch.report()
     if not len(fold.val):
         return Fitted(model, data.examples, None, None, audit)
 

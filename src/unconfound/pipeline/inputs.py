@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from unconfound.data.checking import find_bad, readable, without_bad
 from unconfound.data.clusters import cluster_numbers, copy_numbers
 from unconfound.data.decoding import Decoding
 from unconfound.data.examples import Examples, join_examples
+from unconfound.data.file_changes import Watch
 from unconfound.data.hints import Hints
 from unconfound.data.images import Images, Inputs, decoded_with
 from unconfound.data.intensity_stats import learn_decoding
@@ -26,7 +27,6 @@ from unconfound.data.names import some_of
 from unconfound.data.reading import examples_of, read_labelled, read_unlabelled
 from unconfound.data.sources import join
 from unconfound.data.splits import encode, split_part
-from unconfound.data.watching import Watch
 from unconfound.errors import UnconfoundError
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.settings import FitSettings
@@ -53,7 +53,6 @@ class FitData:
     fold: Fold
     validation_was_given: bool
     target: Inputs | None
-    watch: Watch = field(default_factory=Watch)  # over the files, which must not change
     target_labels: Examples | None = None  # a few labelled images from where the model will run
     label_values: list[int | float] | None = None  # if the labels were given as numbers
 
@@ -144,23 +143,28 @@ def read_data(
     _check_same_kind(training.inputs, validation and validation.inputs, "validation")
     _check_same_kind(training.inputs, unlabelled, "target")
     _check_same_kind(training.inputs, few and few.inputs, "labelled target")
-    few = few and without_bad(few, skip_bad)
-    training, validation, unlabelled = _readable(training, validation, unlabelled, skip_bad)
-    decoding, watch = learn_decoding(training.inputs, settings.bands), Watch(skip_bad)
+    decoding, watch = learn_decoding(training.inputs, settings.bands, settings.slice), Watch()
 
-    def ready(inputs: Inputs) -> Inputs:
-        return watch.over(decoded_with(inputs, decoding))
+    def decoded(part: Examples) -> Examples:
+        return replace(part, inputs=decoded_with(part.inputs, decoding))
 
-    training = replace(training, inputs=ready(training.inputs))
-    validation = validation and replace(validation, inputs=ready(validation.inputs))
-    unlabelled = None if unlabelled is None else ready(unlabelled)
+    def watched(part: Examples) -> Examples:
+        return replace(part, inputs=watch.over(part.inputs))
+
+    few = few and watched(without_bad(decoded(few), skip_bad))
+    unlabelled = None if unlabelled is None else decoded_with(unlabelled, decoding)
+    training, validation, unlabelled = _readable(
+        decoded(training), validation and decoded(validation), unlabelled, skip_bad
+    )
+    training, validation = watched(training), validation and watched(validation)
+    unlabelled = None if unlabelled is None else watch.over(unlabelled)
 
     task = task_of(training)
     classes = list(task.names)
     _check_classes(training, classes)
     if few is not None:
         labels = np.array(classes)[encode(few.labels, classes)]
-        few = replace(few, inputs=ready(few.inputs), labels=labels)
+        few = replace(few, labels=labels)
     if validation is not None:
         labels = np.array(classes)[encode(validation.labels, classes)]
         validation = replace(validation, labels=labels)
@@ -177,7 +181,7 @@ def read_data(
     train_rows, val_rows = (torch.from_numpy(np.flatnonzero(mask)) for mask in (~is_val, is_val))
     fold = Fold("main", train_rows, val_rows)
     values = _label_values(y, classes)
-    return FitData(examples, task, fold, validation is not None, unlabelled, watch, few, values)
+    return FitData(examples, task, fold, validation is not None, unlabelled, few, values)
 
 
 def _label_values(y: Any, classes: list[str]) -> list[int | float] | None:

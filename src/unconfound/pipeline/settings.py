@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from unconfound.backbones.encoder import Activation
+from unconfound.data.decoding import Slice
 from unconfound.settings import setting
 
 
@@ -15,6 +16,7 @@ class FitSettings:
     bands: tuple[int, ...] = setting(
         (), "Up to three bands of a many-band image, such as 4,3,2; empty for all.", at_least=1
     )
+    slice: Slice | None = setting(None, "The slice or frame to take of a volume or a film.")
     views: bool | None = setting(
         None, "Read the object apart from its background. Unset: only auto does, on photos."
     )

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from unconfound.benchmarks.datasets.source import Source, holds
-from unconfound.data.decode import decode
+from unconfound.data.decoding import decode
 
 SIDE = 256
 PETS = Source(

@@ -1,6 +1,7 @@
 """HEIC, DICOM and TIFF, and the one scale that deep images share."""
 
 import json
+import struct
 
 import imagecodecs
 import numpy as np
@@ -11,17 +12,27 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from torch.utils.data import Subset
 
 from unconfound.console import UnconfoundWarning, verbosity
 from unconfound.data import formats
 from unconfound.data.checking import find_bad
-from unconfound.data.decode import UnreadableImage, decode, read_raster, read_traits, verify
-from unconfound.data.decoding import FORMAT_1_DECODING, Decoding
+from unconfound.data.decoding import (
+    FORMAT_1_DECODING,
+    Decoding,
+    UnreadableImage,
+    decode,
+    read_raster,
+    read_traits,
+    verify,
+)
 from unconfound.data.intensity_stats import learn_decoding
+from unconfound.data.reading import read_unlabelled
 from unconfound.data.sources import ArrayImages, FileImages
 from unconfound.errors import UnconfoundError
 
 SIZE = (16, 24)
+AS_RELEASED = Decoding(version=2)
 RAMP = np.tile(np.linspace(0, 1, SIZE[1]), (SIZE[0], 1))
 BANDS = np.random.default_rng(0).integers(0, 256, (*SIZE, 6), dtype=np.uint8)
 
@@ -31,10 +42,10 @@ def write_tiff(path, values, **options):
     return path
 
 
-def write_dicom(path, values, photometric="MONOCHROME2", compress=None, **tags):
+def write_dicom(path, values, photometric="MONOCHROME2", compress=None, bits=12, **tags):
     data = pydicom.Dataset()
     data.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
-    data.set_pixel_data(values, photometric, 12 if values.itemsize == 2 else 8)
+    data.set_pixel_data(values, photometric, bits if values.itemsize == 2 else 8)
     data.update(tags)
     if compress:
         data.file_meta.TransferSyntaxUID, encode = compress
@@ -63,6 +74,7 @@ def test_heic_is_upright_whatever_its_name(tmp_path):
     "compress",
     [
         None,
+        (pydicom.uid.HTJ2KLossless, lambda v: imagecodecs.htj2k_encode(v, reversible=True)),
         (pydicom.uid.JPEGLSLossless, imagecodecs.jpegls_encode),
         (pydicom.uid.JPEGLosslessSV1, lambda v: imagecodecs.jpeg8_encode(v, lossless=True)),
     ],
@@ -81,11 +93,88 @@ def test_dicom_that_is_stored_inverted_looks_like_the_rest(tmp_path):
     assert (first == second).all() and first[0, -1, 0] - first[0, 0, 0] > 200
 
 
-def test_colour_dicom_and_its_first_frame(tmp_path):
-    path = write_dicom(tmp_path / "a", np.stack([BANDS[..., :3], BANDS[..., 3:]]), "RGB")
-    assert (decode(path, SIZE) == BANDS[..., :3]).all()
-    with pytest.warns(UnconfoundWarning, match="only the first frame"):
-        assert not find_bad(FileImages([path]))
+def test_one_x_ray_looks_the_same_in_any_number_of_bits(tmp_path):
+    def written(modality, bits, top):
+        values = (RAMP * top).astype(np.uint16)
+        return write_dicom(tmp_path / f"{modality}{bits}", values, bits=bits, Modality=modality)
+
+    x_rays = [written("DX", bits, 2**bits - 1) for bits in (10, 12, 15)]
+    assert np.ptp(as_one_set(x_rays), axis=0).max() <= 1
+    assert read_raster(x_rays[1], AS_RELEASED).values.max() == 4095
+    # Makers of MR scanners store the same values in 12 or in 16 bits.
+    assert np.ptp(as_one_set([written("MR", bits, 900) for bits in (12, 16)]), axis=0).max() == 0
+
+
+@pytest.mark.parametrize("groups", ["Shared", "PerFrame"])
+def test_enhanced_ct_is_in_hounsfield_units(tmp_path, groups):
+    rescale, group = pydicom.Dataset(), pydicom.Dataset()
+    rescale.RescaleSlope, rescale.RescaleIntercept = 1, -1024
+    group.PixelValueTransformationSequence = [rescale]
+    tags = {"Modality": "CT", f"{groups}FunctionalGroupsSequence": [group]}
+    path = write_dicom(tmp_path / "a", (24 + RAMP * 2000).astype(np.uint16), **tags)
+    assert read_raster(path).values[0, [0, -1], 0].tolist() == [-1000, 1000]
+
+
+def test_unusual_but_valid_dicom_is_read(tmp_path):
+    grey, colour = BANDS[..., 0], BANDS[..., :3]
+    empty = write_dicom(tmp_path / "a", grey * np.uint16(16), RescaleSlope="", RescaleIntercept="")
+    bare = write_dicom(tmp_path / "b", grey)
+    bare.write_bytes(bare.read_bytes()[132:])
+    for path in (empty, bare):
+        assert (decode(path, SIZE) == grey[..., None]).all()
+    codec = pydicom.uid.JPEG2000Lossless, lambda v: imagecodecs.jpeg2k_encode(v, codecformat="j2k")
+    deep = write_dicom(tmp_path / "c", colour * np.uint16(257), "RGB", codec, bits=16)
+    assert (decode(deep, SIZE) == colour).all()
+
+
+def test_a_film_in_dicom_is_not_called_damaged(tmp_path):
+    path = write_dicom(tmp_path / "a", BANDS[..., 0], compress=(pydicom.uid.MPEG4HP41, bytes))
+    with pytest.raises(UnreadableImage, match=r"MPEG-4.* is not supported"):
+        verify(path)
+
+
+def test_reports_among_a_hospitals_images_are_left_out_but_damaged_images_are_not(tmp_path):
+    whole = write_dicom(tmp_path / "1.dcm", BANDS[..., 0])
+    (tmp_path / "2.dcm").write_bytes(whole.read_bytes()[:400])
+    kinds = {"SR1": pydicom.uid.BasicTextSRStorage, "plan.dcm": pydicom.uid.RTPlanStorage}
+    for name, kind in (kinds | {"private.dcm": "1.3.12.2.1107.5.9.1"}).items():
+        document = pydicom.Dataset()
+        document.SOPClassUID, document.SOPInstanceUID = kind, "1.2.3"
+        document.save_as(tmp_path / name, implicit_vr=True, enforce_file_format=True)
+    images = read_unlabelled(tmp_path)
+    assert [path.name for path in images.paths] == ["1.dcm", "2.dcm"]
+    assert [bad.index for bad in find_bad(images)] == [1]
+
+
+def test_a_volume_is_refused_until_its_slice_is_chosen(tmp_path):
+    slices = np.stack([BANDS[..., :3], BANDS[..., 3:], BANDS[..., 1:4]])
+    first, *others = map(Image.fromarray, slices)
+    first.save(tmp_path / "pages.tif", save_all=True, append_images=others)
+    for path in (
+        tmp_path / "pages.tif",
+        write_dicom(tmp_path / "frames", slices, "RGB"),
+        write_tiff(tmp_path / "z.tif", slices, imagej=True, metadata={"axes": "ZYXS"}),
+    ):
+        assert "3 slices or frames" in find_bad(FileImages([path]))[0].reason
+        assert (decode(path, SIZE, Decoding(slice="first")) == slices[0]).all()
+        assert (decode(path, SIZE, Decoding(slice="middle")) == slices[1]).all()
+
+
+@pytest.mark.parametrize(("name", "transfer", "white"), [("a.heic", 16, 148), ("a.avif", 18, 191)])
+def test_hdr_colours_are_brought_to_srgb(tmp_path, name, transfer, white):
+    red = {16: (136, 83, 56), 18: (167, 60, 29)}[transfer]  # sRGB's, in BT.2020
+    picture = Image.fromarray(np.uint8([[(white,) * 3, red]]).repeat(16, 0).repeat(16, 1))
+    path = tmp_path / name
+    if name == "a.heic":
+        nclx = {"color_primaries": 9, "transfer_characteristics": transfer}
+        pillow_heif.from_pillow(picture).save(path, quality=-1, chroma=444, **nclx)
+    else:
+        picture.save(path, quality=100, subsampling="4:4:4")
+        declared = b"colrnclx" + struct.pack(">HH", 9, transfer)
+        path.write_bytes(path.read_bytes().replace(b"colrnclx\0\1\0\r", declared))
+    pixels = decode(path, (16, 32))[8, [8, 24]].astype(int)
+    assert np.abs(pixels - [(255, 255, 255), (255, 0, 0)]).max() < 20
+    assert abs(int(decode(path, (16, 32), AS_RELEASED)[8, 8, 0]) - white) <= 2
 
 
 @pytest.mark.parametrize(
@@ -122,12 +211,34 @@ def test_the_bands_that_were_used_are_named(tmp_path, capsys):
         learn_decoding(images, bands=(7,))
 
 
-def test_slices_are_not_channels(tmp_path):
-    stack = BANDS.transpose(2, 0, 1)
-    path = write_tiff(tmp_path / "a.tif", stack, imagej=True, metadata={"axes": "ZYX"})
-    assert (decode(path, SIZE) == BANDS[..., :1]).all()
-    with pytest.warns(UnconfoundWarning, match="only the first slice"):
-        find_bad(FileImages([path]))
+@pytest.mark.parametrize("dtype", ["u1", "<u2", ">u2", "f4"])
+def test_min_is_white_is_no_negative(tmp_path, dtype):
+    top = 1 if dtype == "f4" else np.iinfo(dtype).max
+    path = write_tiff(tmp_path / "a.tif", (RAMP * top).astype(dtype), photometric="miniswhite")
+    assert decode(path, SIZE)[0, [0, -1], 0].tolist() == [255, 0]
+
+
+def test_the_image_is_found_behind_a_preview_or_a_single_header(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "preview.tif") as file:
+        file.write(BANDS[::4, ::4, :3], subfiletype=1, metadata=None)
+        file.write(BANDS[..., :3], metadata=None)
+    channels = BANDS[..., :3].transpose(2, 0, 1)
+    for path in (
+        tmp_path / "preview.tif",
+        write_tiff(tmp_path / "j.tif", channels, imagej=True, truncate=True),
+        write_tiff(tmp_path / "webp.tif", BANDS[..., :3], compression="webp"),
+    ):
+        assert (decode(path, SIZE) == BANDS[..., :3]).all()
+
+
+def test_a_cube_without_names_is_read_only_if_its_bands_are_plain_to_see(tmp_path):
+    def read(*shape):
+        return read_raster(write_tiff(tmp_path / "a.tif", np.zeros(shape, np.uint8))).values.shape
+
+    assert read(20, 20, 90) == read(90, 20, 20) == (20, 20, 90)
+    for shape in ((20, 30, 90), (90, 20, 30)):
+        with pytest.raises(UnreadableImage, match="which axis"):
+            read(*shape)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
@@ -136,9 +247,13 @@ def test_float_colour_is_the_picture_it_holds(tmp_path, dtype):
     assert (as_one_set([path])[0] == BANDS[..., :3]).all()
 
 
-def test_a_fourth_band_is_not_taken_for_transparency(tmp_path):
-    path = write_tiff(tmp_path / "a.tif", BANDS[..., :4] * np.uint16(16), photometric="rgb")
-    assert (as_one_set([path])[0] == BANDS[..., :3]).all()
+@pytest.mark.parametrize("factor", [np.uint8(1), np.uint16(257)])
+def test_a_fourth_band_is_not_taken_for_transparency(tmp_path, factor):
+    values = BANDS[..., :4].copy()
+    values[:2, :, 3] = 255  # near-infrared saturates over plants
+    path = write_tiff(tmp_path / "a.tif", values * factor, photometric="rgb")
+    assert (as_one_set([path])[0] == values[..., :3]).all()
+    assert (as_one_set([path], bands=(4, 3, 2))[0] == values[..., :0:-1]).all()
 
 
 @pytest.mark.parametrize(
@@ -179,6 +294,25 @@ def test_one_scale_keeps_a_dim_image_dim_in_files_and_in_arrays(tmp_path):
     assert (later.array([0], SIZE)[0].transpose(1, 2, 0) == dim).all()
 
 
+def test_deep_arrays_take_the_scale_in_any_container():
+    dim, bright = ((100 + RAMP * top).astype(np.uint16) for top in (100, 900))
+    decoding = learn_decoding(ArrayImages(np.stack([dim, bright])))
+    expected = ArrayImages(dim[None]).decoded_with(decoding).array([0], SIZE)
+    for items in ([dim, bright[:9]], [dim, Image.fromarray(bright)], Subset([dim, bright], [0, 1])):
+        images = read_unlabelled(items)
+        assert learn_decoding(images) == decoding
+        assert (images.decoded_with(decoding).array([0], SIZE) == expected).all()
+    with pytest.raises(UnreadableImage, match=r"image 1: its values, 9000 to"):
+        read_unlabelled([dim[:9], bright + 8900]).decoded_with(decoding).array([1], SIZE)
+
+
+@pytest.mark.filterwarnings("ignore:.*nearly black")
+def test_a_dark_control_among_the_training_images_is_within_the_scale(tmp_path):
+    values = [(100 + RAMP * top).astype(np.uint16) for top in (10, 60000)]
+    dark, bright = as_one_set([write_tiff(tmp_path / f"{n}.tif", values[n]) for n in (0, 1)])
+    assert dark.max() < 30 and bright.max() > 220
+
+
 def test_a_mix_of_12_and_16_bit_files_is_pointed_out(tmp_path):
     tops = (4095, 65535)
     paths = [write_tiff(tmp_path / f"{top}.tif", (RAMP * top).astype(np.uint16)) for top in tops]
@@ -203,8 +337,9 @@ def test_settings_survive_json_and_change_only_the_digests_that_they_affect(tmp_
     assert [scaled.digest(row) == images.digest(row) for row in (0, 1)] == [True, False]
 
     write_tiff(deep, (9000 + RAMP * 100).astype(np.uint16))
-    with pytest.warns(UnconfoundWarning, match="outside the training images' range"):
-        find_bad(scaled)
+    assert "9000 to 9100, come out blank" in find_bad(scaled)[0].reason
+    write_tiff(deep, BANDS * np.uint16(2))
+    assert "6 band(s), and the deep training images have 1" in find_bad(scaled)[0].reason
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -2,14 +2,14 @@ import io
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, PngImagePlugin
 
-from unconfound.data.decode import UnreadableImage, decode, read_traits, verify
-from unconfound.data.decoding import FORMAT_1_DECODING
+from unconfound.data.decoding import FORMAT_1_DECODING, UnreadableImage, decode, read_traits, verify
 from unconfound.data.images import Traits
 
 SIZE = (12, 16)
@@ -88,10 +88,10 @@ def test_opaque_alpha_and_cmyk_change_nothing(saved, mode, name):
 
 
 @pytest.mark.parametrize("ink", [0, 255])
-@pytest.mark.parametrize("mode", ["LA", "RGBA"])
-def test_drawings_on_transparency_stay_visible(saved, ink, mode):
+@pytest.mark.parametrize(("mode", "name"), [("LA", "a.png"), ("RGBA", "a.png"), ("RGBA", "a.tif")])
+def test_drawings_on_transparency_stay_visible(saved, ink, mode, name):
     drawing = Image.fromarray(np.array([[[ink, 255], [ink, 0]]], dtype=np.uint8)).convert(mode)
-    assert decode(saved(drawing, "a.png"), (1, 2))[0, :, 0].tolist() == [ink, 255 - ink]
+    assert decode(saved(drawing, name), (1, 2))[0, :, 0].tolist() == [ink, 255 - ink]
 
 
 def test_palette_with_transparency(saved):
@@ -109,6 +109,18 @@ def test_exif_rotation_is_undone(saved, name, orientation, stored):
     path = saved(stored, name, exif=turned(orientation), lossless=True)
     assert (decode(path, SIZE) == RGB).all()
     assert (read_traits(path).height, read_traits(path).width) == SIZE
+
+
+def test_a_png_with_much_metadata_is_read(saved):
+    notes = PngImagePlugin.PngInfo()
+    notes.add_itxt("XML:com.adobe.xmp", " " * 2**21, zip=True)
+    assert (decode(saved(RGB, "a.png", pnginfo=notes), SIZE) == RGB).all()
+
+
+def test_a_jpeg_of_12_bits_is_not_called_damaged(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(imagecodecs.jpeg8_encode(DEEP * 16, bitspersample=12))
+    with pytest.raises(UnreadableImage, match=r"not supported .*12-bit.*convert"):
+        verify(tmp_path / "a.jpg")
 
 
 def test_an_animation_gives_its_first_frame(saved):

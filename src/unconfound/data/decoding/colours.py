@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import chain, product
 
 import numpy as np
-from PIL import Image, ImageChops, ImageCms, ImageStat
+from PIL import Image, ImageChops, ImageCms, ImageFilter, ImageStat
 
 # Resampling and rounding leave float images a little outside their nominal range.
 OVERSHOOT = 0.1
@@ -13,6 +13,7 @@ DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _NEARLY_WHITE = 215
 _PROFILE_MODES = {"RGB": "RGB", "RGBA": "RGB", "P": "RGB", "L": "L", "LA": "L", "CMYK": "CMYK"}
 _SAME_AS_SRGB = 4  # levels of 255, by which the many sRGB profiles differ among themselves
+_TABLE_SIDE = 65
 
 
 def white_level(values: np.ndarray) -> int | None:
@@ -78,6 +79,47 @@ def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     probe = Image.frombytes(mode, (len(colours) // len(mode), 1), colours)
     change = ImageChops.difference(transform.apply(probe), probe.convert("RGB"))
     return transform if np.asarray(change).max() > _SAME_AS_SRGB else None
+
+
+def nclx_to_srgb(primaries: int, transfer: int) -> ImageFilter.Color3DLUT | None:
+    """From the colours that HEIC and AVIF declare by ITU-T H.273's numbers. None for sRGB."""
+    if primaries not in _TO_SRGB_PRIMARIES and transfer not in _TO_LINEAR:
+        return None
+    return _lookup_table(primaries, transfer)
+
+
+@lru_cache(maxsize=4)
+def _lookup_table(primaries: int, transfer: int) -> ImageFilter.Color3DLUT:
+    levels = _TO_LINEAR.get(transfer, _from_srgb)(np.linspace(0, 1, _TABLE_SIDE))
+    blue, green, red = np.meshgrid(levels, levels, levels, indexing="ij")
+    matrix = np.array(_TO_SRGB_PRIMARIES.get(primaries, np.eye(3)))
+    light = (np.stack([red, green, blue], axis=-1) @ matrix.T).clip(0, 1)
+    srgb = np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+    return ImageFilter.Color3DLUT(_TABLE_SIDE, srgb.astype(np.float32))
+
+
+def _from_srgb(signal: np.ndarray) -> np.ndarray:
+    return np.where(signal < 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4)
+
+
+def _from_pq(signal: np.ndarray) -> np.ndarray:
+    """SMPTE ST 2084, with white at 203 of 10,000 candelas a square metre."""
+    root = signal ** (1 / 78.84375)
+    light = ((root - 0.8359375).clip(0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593018)
+    return light * 10_000 / 203
+
+
+def _from_hlg(signal: np.ndarray) -> np.ndarray:
+    """Hybrid log-gamma, with white at 75% of the signal."""
+    bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+    return np.where(signal <= 0.5, signal**2 / 3, bright) / 0.265
+
+
+# The curves and primaries that are not listed are close to sRGB's.
+_TO_LINEAR = {8: np.asarray, 16: _from_pq, 18: _from_hlg}
+_BT_2020 = ((1.6605, -0.5876, -0.0728), (-0.1246, 1.1329, -0.0083), (-0.0182, -0.1006, 1.1187))
+_P3 = ((1.2249, -0.2249, 0), (-0.0421, 1.0421, 0), (-0.0196, -0.0786, 1.0983))
+_TO_SRGB_PRIMARIES = {9: _BT_2020, 11: _P3, 12: _P3}
 
 
 def scaled_by_brightest(values: np.ndarray) -> np.ndarray:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unconfound.data.colours import white_level
-from unconfound.data.decoding import Range
+from unconfound.data.decoding.colours import to_bytes, white_level
+from unconfound.data.decoding.settings import Range
 
 # What instruments and GIS programs write for "no data", often without declaring it.
 _FILL_VALUES = (0, -999, -9999, -99999, -32767, -32768, 32767, 65535)
@@ -26,10 +26,10 @@ class Extent:
 
 def extent_of(band: np.ndarray) -> Extent:
     is_fill = np.isin(band, _FILL_VALUES) | (np.abs(band) > _FILL_BEYOND)
-    return Extent(_reached_by_two(band), _reached_by_two(np.where(is_fill, np.nan, band)))
+    return Extent(value_range(band), value_range(np.where(is_fill, np.nan, band)))
 
 
-def _reached_by_two(band: np.ndarray) -> Range:
+def value_range(band: np.ndarray) -> Range:
     """The extremes that two adjacent pixels both reach, which a hot or a dead pixel is not."""
     pairs = [(band[1:], band[:-1]), (band[:, 1:], band[:, :-1])]
     lows = [np.fmin.reduce(np.maximum(*pair), axis=None, initial=np.nan) for pair in pairs]
@@ -43,9 +43,12 @@ def _reached_by_two(band: np.ndarray) -> Range:
 def shared_ranges(images: Sequence[Sequence[Extent]], floats: bool, colour: bool) -> list[Range]:
     """A range for each band, from the extents of each image's bands."""
     spans = [_span(band) for band in zip(*images, strict=True)]
-    if colour and (usual := _filled_usual_range(_union(spans), floats)):
-        return [usual] * len(spans)  # a photograph keeps its white balance
-    return [_filled_usual_range(span, floats) or _with_headroom(span) for span in spans]
+    of_all = _filled_usual_range(_union(spans), floats) if colour else None  # keeps white balance
+    ranges = [of_all or _filled_usual_range(span, floats) or _with_headroom(span) for span in spans]
+    # A dark control image must not pass for one in other units.
+    if any(is_outside([band.whole for band in image], ranges) for image in images):
+        return [_with_headroom(span) for span in spans]
+    return ranges
 
 
 def own_range(bands: Sequence[Extent], floats: bool) -> Range:
@@ -54,6 +57,22 @@ def own_range(bands: Sequence[Extent], floats: bool) -> Range:
         return usual
     low, high = _union([_span([band]) for band in bands])
     return (low, high) if low < high else _with_headroom((low, high))
+
+
+def stretch(values: np.ndarray, limits: Range) -> np.ndarray:
+    """From `limits` to uint8."""
+    black, white = limits
+    values = np.nan_to_num(values, nan=black).clip(black, white)
+    if limits in ((0, 4095), (0, 65535)):  # drop the low bits, so that 8-bit data comes back exact
+        return to_bytes(values, int(white))
+    return to_bytes((values - black) / (white - black), white=1)
+
+
+def is_outside(bands: Sequence[Range], ranges: Sequence[Range]) -> bool:
+    """Whether an image varies, but each of its bands comes out all black or all white."""
+    levels = [stretch(np.array(band), limits) for band, limits in zip(bands, ranges, strict=True)]
+    varies = any(low < high for low, high in bands)
+    return varies and all(high == 0 or low == 255 for low, high in levels)
 
 
 def _span(extents: Sequence[Extent]) -> Range:

@@ -3,13 +3,17 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 from unconfound.errors import UnconfoundError
 
 Range = tuple[float, float]  # the values that become black and white
+Slice = Literal["first", "middle"]
 
-VERSION = 2
+# A model keeps the decoding that it was trained with.
+# 1 applies no colour profile, takes a TIFF's first page, and scales by the brightest pixel.
+# 2 ignores DICOM's BitsStored and functional groups, nclx colours, and what Pillow misses in TIFF.
+VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,8 @@ class Scale:
 class Decoding:
     scales: tuple[Scale, ...] = ()
     bands: tuple[int, ...] = ()  # counted from 1: one as grey, or those for red, green and blue
-    # Version 1 applies no colour profile, takes a TIFF's first page, and scales by the brightest
-    # pixel. Models of format 1 were trained on such pixels.
     version: int = VERSION
+    slice: Slice | None = None  # of a volume or a film; with None, those are refused
 
     def __post_init__(self) -> None:
         if len(self.bands) > 3 or not all(type(n) is int and n > 0 for n in self.bands):
@@ -48,9 +51,10 @@ class Decoding:
                 Scale(tuple(map(_range, scale["ranges"])), bool(scale["floats"]))
                 for scale in saved["scales"]
             )
-            if saved["version"] not in range(1, VERSION + 1):
-                raise ValueError("an unknown version")
-            return cls(scales, tuple(saved["bands"]), saved["version"])
+            version, chosen = saved["version"], saved.get("slice")
+            if version not in range(1, VERSION + 1) or chosen not in (None, *get_args(Slice)):
+                raise ValueError("an unknown version or slice")
+            return cls(scales, tuple(saved["bands"]), version, chosen)
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise UnconfoundError(
                 "The model's settings for decoding images are damaged, or from a newer release. "
