@@ -42,7 +42,8 @@ def test_it_works_in_pipelines_and_searches():
 
 
 @pytest.mark.parametrize(
-    "names", [[10, 2, 7], ["10", "2", "007"], [1.0, 3.0, 2.0], ["b", "NA", "é"]]
+    "names",
+    [[10, 2, 7], ["10", "2", "007"], [1.0, 3.0, 2.0], ["b", "NA", "é"], ["e\u0301", "b", "c"]],
 )
 def test_labels_come_back_as_they_were_given(names, tmp_path):
     X, y = toy.blobs()
@@ -112,7 +113,7 @@ def test_global_state_is_left_as_it_was(tmp_path):
 def test_a_model_is_saved_even_if_its_images_have_gone(tmp_path):
     classifier = quick(epochs=1).fit(toy.write_folder(tmp_path / "data", *toy.bars(count=12)))
     shutil.rmtree(tmp_path / "data")
-    with pytest.warns(UnconfoundWarning, match="without pictures"):
+    with pytest.warns(UnconfoundWarning, match="no pictures"):
         classifier.save(tmp_path / "model")
     assert Classifier.load(tmp_path / "model").classes_.tolist() == ["0", "1", "2"]
 
@@ -123,11 +124,12 @@ def test_a_target_too_small_to_adapt_to_is_left_out_with_a_warning():
         assert not quick().fit(X, y, target=X[:5]).record_["recipe"]["adapt"]
 
 
-def test_a_class_of_one_is_trained_on_with_a_warning():
+def test_a_class_of_one_is_trained_on_and_named_as_not_validated():
     X, y = toy.blobs()
     y[0] = 9
-    with pytest.warns(UnconfoundWarning, match="'9'"):
-        assert quick().fit(X, y).classes_.tolist() == [0, 1, 2, 9]
+    classifier = quick().fit(X, y)
+    assert classifier.classes_.tolist() == [0, 1, 2, 9]
+    assert classifier.record_["validation"]["not_validated"] == ["9"]
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 from PIL import Image
+from toy import fit
 
 from unconfound import Classifier
 from unconfound.cli import run
-from unconfound.console import UnconfoundWarning
 from unconfound.data.hints import NO_HINTS, Hints
 from unconfound.errors import UnconfoundError
+from unconfound.model.summary import summarise
 from unconfound.pipeline.configure import make_config
 from unconfound.pipeline.inputs import read_data
 
@@ -53,26 +54,42 @@ def test_subjects_are_held_out_whole(tmp_path):
         assert len(data.fold.val) == 8 and not divided(data, PATIENTS)
 
 
-def test_groups_that_look_like_subjects_are_pointed_out():
-    with pytest.warns(UnconfoundWarning, match="--subject-column"):
-        read(IMAGES, PATIENTS % 2, groups=PATIENTS)
-    read(IMAGES, PATIENTS % 2, groups=PATIENTS % 4)
+def test_groups_that_look_like_subjects_are_held_out_whole():
+    assert not divided(read(IMAGES, PATIENTS % 2, groups=PATIENTS), PATIENTS)
+    assert divided(read(IMAGES, PATIENTS % 2, groups=PATIENTS % 4), PATIENTS)
 
 
 def test_a_class_of_copies_is_not_validated_on_itself():
-    with pytest.warns(UnconfoundWarning, match="cannot be validated without a leak.*'0', '1'"):
-        assert len(read(IMAGES[PATIENTS % 2], PATIENTS % 2).fold.val) == 0
+    assert len(read(IMAGES[PATIENTS % 2], PATIENTS % 2).fold.val) == 0
 
 
-@pytest.mark.parametrize(("split", "name"), [("val", "validation"), ("test", "test")])
-def test_a_given_split_that_leaks_is_named(tmp_path, split, name):
-    splits = ["train"] * 38 + [split] * 10
-    read(listed(tmp_path, split=splits))
-    with pytest.warns(UnconfoundWarning, match=rf"2 of 10 {name} images are of subjects .*\(9\)"):
-        read(listed(tmp_path, split=splits, patient=PATIENTS))
-    with pytest.warns(UnconfoundWarning, match=rf"1 of 10 {name} .*47\.png of .*5\.png"):
-        data = read(listed(tmp_path, IMAGES[[*range(47), 5]], split=splits))
-    assert len(data.examples) == (48 if split == "val" else 38)
+def test_a_given_split_loses_the_rows_that_leak(tmp_path):
+    splits = ["train"] * 38 + ["val"] * 10
+    assert len(read(listed(tmp_path, split=splits)).fold.val) == 10
+    data = read(listed(tmp_path, split=splits, patient=PATIENTS))
+    assert set(data.examples.subjects[data.fold.val]) == {"10", "11"}
+    data = read(listed(tmp_path, IMAGES[[*range(47), 5]], split=splits))
+    assert (len(data.fold.train), len(data.fold.val)) == (38, 9)
+
+
+def test_labelled_target_images_never_validate():
+    y = PATIENTS % 2
+    val = IMAGES[32:], y[32:]
+    assert (
+        len(read(IMAGES[:32], y[:32], val=val, target_labels=(IMAGES[40:], y[40:])).fold.val) == 8
+    )
+    data = read(IMAGES[:32], y[:32], val=val, target_labels=val)
+    assert len(data.examples) == 32 and len(data.fold.val) and not data.validation_was_given
+    assert read(IMAGES, y, target_labels=(IMAGES[:24], y[:24])).fold.val.min() >= 24
+
+
+def test_the_summary_names_rare_classes_that_its_figure_hides():
+    X, y = RNG.normal(size=(204, 4)), ["a"] * 200 + ["b"] * 3 + ["c"]
+    lines = summarise(fit(X, y, epochs=5).model.record)
+    assert lines[-2:] == [
+        "That says nothing of 'c': none was held out.",
+        "It got every validation image of 'b' wrong.",
+    ]
 
 
 def test_a_damaged_test_image_does_not_stop_a_fit(tmp_path):

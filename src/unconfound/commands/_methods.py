@@ -22,7 +22,9 @@ def _describe(name: str) -> dict[str, Any]:
         "name": name,
         "summary": kind.summary if kind else _AUTO_SUMMARY,
         "reference": kind.reference if kind else "",
-        "needs": [need for need in ("target", "groups") if kind and getattr(kind.needs, need)],
+        "needs": [
+            need for need in ("target", "groups", "classes") if kind and getattr(kind.needs, need)
+        ],
         "settings": describe(kind.Settings, defaults) if kind else [],
         "shared_settings": [
             row for group in shared_settings() for row in describe(group, defaults)

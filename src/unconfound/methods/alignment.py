@@ -37,7 +37,7 @@ class AdversarySettings(AligningSettings):
 
 
 class Aligning(Erm):
-    needs = Needs(target=True)
+    needs = Needs(target=True, classes=True)
 
     def __init__(self, encoder: Encoder, task: Task, settings: AligningSettings) -> None:
         if task.regime == "features" and not settings.hidden:

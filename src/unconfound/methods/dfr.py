@@ -41,7 +41,7 @@ class Dfr(Erm):
     summary = "ERM whose last layer is refitted with every class x group cell weighted equally."
     reference = "Kirichenko et al., Last Layer Re-Training is Sufficient for Robustness (ICLR 2023)"
     Settings: ClassVar[type] = DfrSettings
-    needs = Needs(groups=True)
+    needs = Needs(groups=True, classes=True)
     # A frozen backbone has seen no training image. A hidden layer would have memorised them all.
     defaults: ClassVar = {"features": {"hidden": 0}}
 

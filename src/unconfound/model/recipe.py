@@ -36,12 +36,16 @@ class Recipe:
     def __str__(self) -> str:
         words = [f"ignoring {' and '.join(self.ignore)}"] if self.ignore else []
         for step, value in sorted(self.steps):
-            if step != "ignore":
+            if value == "faintly":
+                words.append("hardly adjusted")
+            elif step != "ignore":
                 words.append(_WORDS.get(step) or (step if value is True else f"{step} {value}"))
         return ", ".join([self.method, *words])
 
     def to_json(self) -> dict[str, Any]:
-        return {"method": self.method, "ignore": ()} | dict(sorted(self.steps))
+        return {"method": self.method, "ignore": (), "adjust": False, "adapt": False} | dict(
+            sorted(self.steps)
+        )
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Recipe":

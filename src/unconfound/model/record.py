@@ -8,8 +8,9 @@ from typing import Annotated, Any
 from pydantic import PlainValidator, TypeAdapter, ValidationError
 
 from unconfound.model.recipe import Recipe
+from unconfound.targets import Target, task_from_json
 
-_LEFT_OUT_IF_NONE = ("job", "gallery", "label_values", "adaptation", "target_labels")
+_LEFT_OUT_IF_NONE = ("job", "gallery", "label_values", "adaptation", "target_labels", "task")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Counts:
     validation: int
     target: int
     class_counts: list[int]  # of the training images
+    refitted: bool = False  # whether the saved model learnt from the validation images too
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,17 @@ class Selection:
 
 @dataclass(frozen=True)
 class Accuracies:
-    """On the validation images: as they are, and with the ignored cues randomised."""
+    """On the validation images: as they are, and with the ignored cues randomised.
+
+    Here and in `Candidate`, an accuracy is the mean of the task's `credit`.
+    """
 
     accuracy: float
     erm_accuracy: float | None
     intervened_accuracy: float | None
     erm_intervened_accuracy: float | None
+    not_validated: list[str] = field(default_factory=list)  # classes or labels with no such image
+    never_right: list[str] = field(default_factory=list)  # classes
 
 
 @dataclass(frozen=True)
@@ -113,11 +120,17 @@ class Record:
     adjusted_for: list[str] = field(default_factory=list)  # cues
     warnings: list[str] = field(default_factory=list)  # of cues that were left in
     not_seen: list[str] = field(default_factory=list)  # what the audit could not look at
-    label_values: list[bool | int | float] | None = None  # if the labels were given as numbers
+    label_values: list[bool | int | float | str] | None = None  # the classes, as they were given
     job: dict[str, Any] | None = None  # what `--resume` compares
     gallery: list[str] | None = None  # the names of the saved thumbnails
     adaptation: Adaptation | None = None
     target_labels: TargetLabels | None = None
+    task: dict[str, Any] | None = None  # unless it is classes
+
+    @property
+    def metric(self) -> Target:
+        """What names and shows the accuracies."""
+        return task_from_json(self.task or {"classes": []})
 
     def to_json(self) -> dict[str, Any]:
         fields = dataclasses.asdict(self) | {"recipe": self.recipe.to_json()}

@@ -1,7 +1,11 @@
 """A model's record in plain words, for the terminal and the report."""
 
+from typing import Any
+
+from unconfound.data.names import some_of
 from unconfound.model.recipe import PLAIN_ERM
 from unconfound.model.record import Adaptation, Record, TargetLabels
+from unconfound.targets import Target
 
 _CLASSES_SHOWN = 20
 
@@ -9,19 +13,27 @@ _CLASSES_SHOWN = 20
 def summarise(record: Record) -> list[str]:
     """Sentences: what was trained, why, and how it scores beside ERM."""
     recipe, scores = record.recipe, record.validation
+    name, shown = record.metric.score_name, record.metric.shown
     lines = [f"Chose {recipe}.", *record.auto.reasons] if record.auto else [f"Trained {recipe}."]
     lines += record.not_seen
     lines += _changed_answers(record.adaptation) if record.adaptation else []
-    lines += [_on_target_labels(record.target_labels)] if record.target_labels else []
+    lines += (
+        [_on_target_labels(record.target_labels, record.metric)] if record.target_labels else []
+    )
     if scores is None:
-        return [*lines, "There was no validation data, so its accuracy is unknown."]
+        return [*lines, f"There was no validation data, so its {name} is unknown."]
 
-    def beside_erm(own: float | None, erm: float | None) -> str:
+    def beside_erm(own: Any, erm: Any) -> str:
         is_news = erm is not None and recipe != PLAIN_ERM
-        return f"{own:.1%}" + (f" (plain ERM: {erm:.1%})" if is_news else "")
+        return shown(own) + (f" (plain ERM: {shown(erm)})" if is_news else "")
 
     ordinary = beside_erm(scores.accuracy, scores.erm_accuracy)
-    lines.append(f"Accuracy on {record.data.validation} validation images: {ordinary}.")
+    title = name[0].upper() + name[1:]
+    lines.append(f"{title} on {record.data.validation} validation images: {ordinary}.")
+    if scores.not_validated:
+        lines.append(f"That says nothing of {_quoted(scores.not_validated)}: none was held out.")
+    if scores.never_right:
+        lines.append(f"It got every validation image of {_quoted(scores.never_right)} wrong.")
     if recipe.ignore:
         randomised = beside_erm(scores.intervened_accuracy, scores.erm_intervened_accuracy)
         lines.append(f"With {' and '.join(recipe.ignore)} randomised: {randomised}.")
@@ -30,6 +42,10 @@ def summarise(record: Record) -> list[str]:
             f"The target's prior is at a Fisher divergence of {shift:.3g} from the source's."
         )
     return lines
+
+
+def _quoted(names: list[str]) -> str:
+    return some_of([f"'{name}'" for name in names])
 
 
 def _changed_answers(adaptation: Adaptation) -> list[str]:
@@ -48,11 +64,11 @@ def _changed_answers(adaptation: Adaptation) -> list[str]:
     return lines
 
 
-def _on_target_labels(labels: TargetLabels) -> str:
+def _on_target_labels(labels: TargetLabels, metric: Target) -> str:
     learnt = f"Learnt from {labels.count} labelled target image(s)."
-    if labels.accuracy is None:
+    if labels.accuracy is None or labels.accuracy_without is None:
         return f"{learnt} To see what that gained, evaluate on others."
     return (
-        f"{learnt} Cross-validated accuracy on them: {labels.accuracy:.1%} "
-        f"({labels.accuracy_without:.1%} without their labels)."
+        f"{learnt} Cross-validated {metric.score_name} on them: {metric.shown(labels.accuracy)} "
+        f"({metric.shown(labels.accuracy_without)} without their labels)."
     )

@@ -43,7 +43,7 @@ class Datasets:
             # Learnt from the training rows alone, as it reads their labels.
             size, rows = self.frontend.preprocessing.image_size, self.data.fold.train.numpy()
             self._interventions[ignore] = Intervention.fit(
-                ignore, self.data.images.subset(rows), self.data.label.numpy()[rows], size, seed=0
+                ignore, self.data.images.subset(rows), self.data.strata.numpy()[rows], size, seed=0
             )
         return self._interventions[ignore]
 

@@ -74,7 +74,13 @@ def fit_on(
     for_record |= trainer.record_fields(recipe, final_fold)
 
     record = make_record(
-        trainer, trained, baseline, decision.choice if decision else None, audit, for_record
+        trainer,
+        trained,
+        baseline,
+        decision.choice if decision else None,
+        audit,
+        for_record,
+        final is not trained,
     )
     for caution in record.warnings:
         warn(caution)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,22 +12,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unconfound.console import note, warn
-from unconfound.data.checking import find_bad, readable, without_bad
+from unconfound.console import note
+from unconfound.data.checking import readable, without_bad
 from unconfound.data.clusters import cluster_numbers, copy_numbers
-from unconfound.data.decoding import Decoding
 from unconfound.data.examples import Examples, join_examples
 from unconfound.data.file_changes import Watch
 from unconfound.data.hints import Hints
 from unconfound.data.images import Images, Inputs, decoded_with
 from unconfound.data.intensity_stats import learn_decoding
-from unconfound.data.labels import check_class_count, check_not_counts
-from unconfound.data.leaks import say_what_stays_together, warn_of_leaks
+from unconfound.data.labels import check_not_counts
+from unconfound.data.leaks import (
+    leak_sentence,
+    leaked_rows,
+    say_what_stays_together,
+    with_groups_as_subjects,
+)
 from unconfound.data.lists import read_list
-from unconfound.data.names import some_of
+from unconfound.data.names import composed
 from unconfound.data.reading import examples_of, read_labelled, read_unlabelled
 from unconfound.data.sources import join
-from unconfound.data.splits import encode, split_part
+from unconfound.data.splits import split_part
 from unconfound.errors import UnconfoundError
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.settings import FitSettings
@@ -54,7 +59,7 @@ class FitData:
     validation_was_given: bool
     target: Inputs | None
     target_labels: Examples | None = None  # a few labelled images from where the model will run
-    label_values: list[int | float] | None = None  # if the labels were given as numbers
+    label_values: list[int | float | str] | None = None  # the classes, as they were given
 
     @property
     def classes(self) -> list[str]:
@@ -125,19 +130,12 @@ def read_data(
     target_labels: Any = None,
 ) -> FitData:
     """`val` and `target_labels` are anything that carries its own labels, or a pair (X, y)."""
-    hints, skip_bad = config.reading, config.skip_bad
+    skip_bad = config.skip_bad
     settings = resolve(FitSettings, "features", config.settings)
-    everything = read_labelled(X, y, groups, subjects=subjects, hints=hints)
-    training = split_part(everything, "train")
-    if training is None:
-        raise UnconfoundError(
-            "The data has no training split. Add one called train, or give the folder of the "
-            "split that you want to train on."
-        )
-    check_class_count(len(np.unique(training.labels)))
-    if isinstance(X, str | os.PathLike) and not os.path.isdir(X):  # noqa: PTH112 (never raises)
-        check_not_counts(training.labels.tolist(), X)
-    validation = _read_validation(everything, val, hints.where_they_fit())
+    everything = read_labelled(X, y, groups, subjects=subjects, hints=config.reading)
+    training = _read_training(everything, X, config.reading)
+    hints = replace(config.reading, task=training.task).where_they_fit()
+    validation = _read_validation(everything, val, hints)
     unlabelled = None if target is None else read_unlabelled(target)
     few = None if target_labels is None else _read_target_labels(target_labels, hints)
     _check_same_kind(training.inputs, validation and validation.inputs, "validation")
@@ -148,53 +146,57 @@ def read_data(
     def decoded(part: Examples) -> Examples:
         return replace(part, inputs=decoded_with(part.inputs, decoding))
 
-    def watched(part: Examples) -> Examples:
-        return replace(part, inputs=watch.over(part.inputs))
-
-    few = few and watched(without_bad(decoded(few), skip_bad))
+    few = few and without_bad(decoded(few), skip_bad)
     unlabelled = None if unlabelled is None else decoded_with(unlabelled, decoding)
     training, validation, unlabelled = _readable(
         decoded(training), validation and decoded(validation), unlabelled, skip_bad
     )
-    training, validation = watched(training), validation and watched(validation)
-    unlabelled = None if unlabelled is None else watch.over(unlabelled)
-
     task = task_of(training)
-    classes = list(task.names)
-    _check_classes(training, classes)
-    if few is not None:
-        labels = np.array(classes)[encode(few.labels, classes)]
-        few = replace(few, labels=labels)
-    if validation is not None:
-        labels = np.array(classes)[encode(validation.labels, classes)]
-        validation = replace(validation, labels=labels)
-    examples = _with_copies(training, validation, _readable_test(everything, decoding))
-    if validation is None:
+
+    def ready(part: Examples) -> Examples:
+        return replace(task.aligned(part), inputs=watch.over(part.inputs))
+
+    training, validation = ready(training), validation and ready(validation)
+    few, unlabelled = few and ready(few), None if unlabelled is None else watch.over(unlabelled)
+    examples, is_pinned = _without_leaks(training, validation, few)
+    is_val = np.arange(len(examples)) >= len(training)
+    if not (was_given := bool(is_val.any())):
         fraction = min(settings.val_fraction, MOST_HELD_OUT / len(training))
-        is_val = held_out_rows(
-            examples.labels, cluster_numbers(examples), fraction, config.seed, examples.groups
-        )
-        say_what_stays_together(examples, is_val, fraction)
-    else:
-        is_val = np.arange(len(examples)) >= len(training)
+        clusters = cluster_numbers(examples)
+        is_val = held_out_rows(examples.labels, clusters, fraction, config.seed, examples.groups)
+        is_val &= ~is_pinned
+        say_what_stays_together(examples, is_val)
     examples = replace(examples, splits=np.where(is_val, "val", "train"))
-    train_rows, val_rows = (torch.from_numpy(np.flatnonzero(mask)) for mask in (~is_val, is_val))
-    fold = Fold("main", train_rows, val_rows)
-    values = _label_values(y, classes)
-    return FitData(examples, task, fold, validation is not None, unlabelled, few, values)
+    fold = Fold("main", *(torch.from_numpy(np.flatnonzero(mask)) for mask in (~is_val, is_val)))
+    values = _label_values(y, task.names) if task.name == "classes" else None
+    return FitData(examples, task, fold, was_given, unlabelled, few, values)
 
 
-def _label_values(y: Any, classes: list[str]) -> list[int | float] | None:
-    """Each class's label as it was given, if all are numbers."""
-    given = {str(label): label for label in np.unique(y).tolist()} if y is not None else {}
-    values = [given.get(name) for name in classes]
-    return values if all(isinstance(value, int | float) for value in values) else None  # type: ignore[return-value]
+def _label_values(y: Any, classes: Sequence[str]) -> list[int | float | str] | None:
+    """Each class's label as it was given, where that is not simply its name."""
+    given = {} if y is None else {composed(str(label)): label for label in np.unique(y).tolist()}
+    values: list[Any] = [given.get(name) for name in classes]
+    are_plain = all(isinstance(value, int | float | str) for value in values)
+    return values if are_plain and values != list(classes) else None
+
+
+def _read_training(everything: Examples, X: Any, hints: Hints) -> Examples:
+    training = split_part(everything, "train")
+    if training is None:
+        raise UnconfoundError(
+            "The data has no training split. Add one called train, or give the folder of the "
+            "split that you want to train on."
+        )
+    is_list = isinstance(X, str | os.PathLike) and not os.path.isdir(X)  # noqa: PTH112 (never raises)
+    if is_list and training.task == "classes" and hints.task is None:
+        check_not_counts(training.labels.tolist(), X)
+    return training if hints.subject_column else with_groups_as_subjects(training)
 
 
 def _read_validation(everything: Examples, val: Any, hints: Hints) -> Examples | None:
     if val is None:
         return None if everything.splits is None else split_part(everything, "val")
-    given = read_labelled(*val) if isinstance(val, tuple) else read_labelled(val, hints=hints)
+    given = read_labelled(*(val if isinstance(val, tuple) else [val]), hints=hints)
     validation = split_part(given, "val")
     if validation is None:
         raise UnconfoundError(
@@ -205,7 +207,6 @@ def _read_validation(everything: Examples, val: Any, hints: Hints) -> Examples |
 
 
 def _read_target_labels(given: Any, hints: Hints) -> Examples:
-    hints = hints.where_they_fit()
     if isinstance(given, str | os.PathLike) and os.path.isfile(path := Path(given).expanduser()):  # noqa: PTH113 (never raises)
         listing = read_list(path, hints, partly_labelled=True)
         if not listing.paths:
@@ -215,10 +216,8 @@ def _read_target_labels(given: Any, hints: Hints) -> Examples:
         skipped = sum(map(len, listing.left_out.values()))
         note(f"Read {len(listing.paths)} target label(s) from {given}; {skipped} row(s) have none.")
         examples = examples_of(listing)
-    elif isinstance(given, tuple):
-        examples = read_labelled(*given)
     else:
-        examples = read_labelled(given, hints=hints)
+        examples = read_labelled(*(given if isinstance(given, tuple) else [given]), hints=hints)
     if (part := split_part(examples, "train")) is None:
         raise UnconfoundError(
             "The target labels have splits, but none called train. "
@@ -254,31 +253,22 @@ def _readable(
     return training, validation, target
 
 
-def _check_classes(training: Examples, classes: list[str]) -> None:
-    names, counts = np.unique(training.labels, return_counts=True)
-    if lonely := [f"'{name}'" for name in names[counts == 1]]:
-        warn(f"These classes have one example, so they cannot be validated: {some_of(lonely)}.")
+def _without_leaks(
+    training: Examples, validation: Examples | None, few: Examples | None
+) -> tuple[Examples, np.ndarray]:
+    """The training rows, then the validation rows that repeat nothing learnt, their copies known.
 
-
-def _with_copies(
-    training: Examples, validation: Examples | None, test: Examples | None
-) -> Examples:
-    """The training and validation rows, their copies known. Warns if a given split leaks."""
-    named = {"train": training, "val": validation, "test": test}
-    parts = {split: part for split, part in named.items() if part}
-    splits = np.repeat(list(parts), [len(part) for part in parts.values()])
-    whole = join_examples(list(parts.values()))
-    copies = copy_numbers([whole.inputs])
-    warn_of_leaks(replace(whole, splits=splits, copies=copies))
-    used = join_examples([training] if validation is None else [training, validation])
-    return replace(used, copies=copies[: len(used)])
-
-
-def _readable_test(everything: Examples, decoding: Decoding) -> Examples | None:
-    """A fit looks at test images only for leaks, so a bad one is no fault here."""
-    test = None if everything.splits is None else split_part(everything, "test")
-    if test is None or not isinstance(test.inputs, Images):
-        return test
-    images = test.inputs.decoded_with(decoding)
-    bad = [file.index for file in find_bad(images)]
-    return replace(test, inputs=images).subset(np.delete(np.arange(len(test)), bad))
+    The mask is of the rows that repeat one of the `few` labelled target images.
+    """
+    parts = [part for part in (training, validation, few) if part]
+    whole = join_examples(parts)
+    rows, used = np.arange(len(whole)), len(whole) - len(few or ())
+    is_val = (rows >= len(training)) & (rows < used)
+    whole = replace(
+        whole, splits=np.where(is_val, "val", "train"), copies=copy_numbers([whole.inputs])
+    )
+    if (is_leaked := leaked_rows(whole)).any():
+        note(leak_sentence(is_leaked.sum(), is_val.sum(), "validation"))
+    clusters, kept = cluster_numbers(whole), np.flatnonzero(~is_leaked[:used])
+    examples = whole if len(kept) == len(whole) else whole.subset(kept)
+    return examples, np.isin(clusters[kept], clusters[used:])

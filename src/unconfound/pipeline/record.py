@@ -16,6 +16,7 @@ def make_record(
     choice: Choice | None,
     audit: Audit | None,
     given: Mapping[str, Any],
+    is_refitted: bool = False,
 ) -> Record:
     """`given` holds what only the caller knows, such as `job` and the steps' fields."""
     setup, history = trainer.setup, trained.outcome.history
@@ -31,13 +32,14 @@ def make_record(
     unseen = [] if data.has_images else ["Embeddings have no pixels, so no cue was looked at."]
     return Record(
         request=request,
-        recipe=recipe,
+        recipe=trainer.as_it_acts(recipe),
         settings=settings | {"precision": setup.datasets.precision},
         data=Counts(
             training=len(fold.train),
             validation=len(fold.val),
             target=0 if data.target is None else len(data.target),
             class_counts=list(data.task.class_counts(data.label[fold.train].numpy())),
+            refitted=is_refitted,
         ),
         selection=Selection(
             rule=trained.training.selection if len(fold.val) else "last",
@@ -52,6 +54,7 @@ def make_record(
         warnings=_cues_left_in(audit, handled, kept, setup.has_views) if audit else [],
         not_seen=audit.not_seen if audit else unseen,
         label_values=data.label_values,
+        task=None if data.task.name == "classes" else data.task.to_json(),
         **given,
     )
 
@@ -62,8 +65,13 @@ def _accuracies(trainer: Trainer, trained: Trained, baseline: Trained | None) ->
     def accuracy(model: Trained | None, randomised: tuple[str, ...]) -> float | None:
         return None if model is None else trainer.held_out(model, rows, randomised).accuracy()
 
+    plain, task = trainer.held_out(trained, rows), trainer.setup.data.task
+    absent = task.missing(plain.label.numpy())
+    missed = task.missing(plain.label[plain.right > 0].numpy()) if task.name == "classes" else []
     return Accuracies(
-        accuracy=trainer.held_out(trained, rows).accuracy(),
+        accuracy=plain.accuracy(),
+        not_validated=absent,
+        never_right=[name for name in missed if name not in absent],
         erm_accuracy=accuracy(baseline, ()),
         intervened_accuracy=accuracy(trained, ignored) if ignored else None,
         erm_intervened_accuracy=accuracy(baseline, ignored) if ignored else None,

@@ -49,9 +49,19 @@ class Trainer:
         """The value that the user's options give each step."""
         return {name: step.requested(method) for name, step in self.steps.items()}
 
+    def as_it_acts(self, recipe: Recipe) -> Recipe:
+        """The recipe to show. Adjusting fades out where no object stands out."""
+        is_faint = recipe.value("adjust") and not self.setup.covariates.acting
+        return recipe.taking(adjust="faintly") if is_faint else recipe
+
     def check(self, recipe: Recipe) -> None:
         """Refuse a recipe that cannot run, before any features are extracted."""
         needs, data = method_class(recipe.method).needs, self.setup.data
+        if needs.classes and data.task.name != "classes":
+            raise UnconfoundError(
+                f"{recipe.method} needs classes, and the task is {data.task}. "
+                "Choose auto, erm, csg-ind or frontdoor, which take any task."
+            )
         if needs.target and data.target is None:
             raise UnconfoundError(
                 f"{recipe.method} needs unlabelled images from where the model will run. "

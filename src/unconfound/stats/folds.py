@@ -79,6 +79,7 @@ def held_out_rows(
     clusters = _from_zero(np.arange(len(labels)) if clusters is None else clusters)
     members = _Members(labels, clusters)
     wanted = np.minimum((fraction * sizes + 0.5).astype(np.int64), sizes - 1)
+    wanted = np.maximum(wanted, wanted.any() & (sizes > 2))  # A rare class is validated too.
     taken, is_held = np.zeros_like(sizes), np.zeros(len(members.sizes), dtype=bool)
 
     def hold(cluster: int, only_if_nearer: bool) -> None:

@@ -78,6 +78,10 @@ class Target(ABC):
         """Empty where there are no classes to balance."""
         return ()
 
+    def missing(self, y: np.ndarray) -> list[str]:
+        """The classes or labels that none of these rows has."""
+        return []
+
     @abstractmethod
     def log_likelihood(self, logits: Tensor, y: Tensor) -> Tensor:
         """log p(y | logits) of shape (..., N), for logits of shape (..., N, names)."""
@@ -95,8 +99,8 @@ class Target(ABC):
         """What each row earns, at most 1. The mean is the task's *accuracy*."""
 
     @abstractmethod
-    def chance(self, y: Tensor) -> float:
-        """The accuracy of a blind guess, with any classes weighted equally."""
+    def lead(self, logits: Tensor, y: Tensor) -> tuple[float, float]:
+        """How far the logits are ahead of a blind guess, and that guess's standard error."""
 
     def shown(self, accuracy: float) -> str:
         return f"{accuracy:.1%}"

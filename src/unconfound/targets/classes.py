@@ -63,6 +63,9 @@ class Classes(Target):
     def class_counts(self, y: np.ndarray) -> tuple[int, ...]:
         return tuple(np.bincount(y, minlength=len(self.names)).tolist())
 
+    def missing(self, y: np.ndarray) -> list[str]:
+        return np.delete(self.names, y).tolist()
+
     def log_likelihood(self, logits: Tensor, y: Tensor) -> Tensor:
         index = y.expand(logits.shape[:-1]).unsqueeze(-1)
         return logits.log_softmax(-1).gather(-1, index).squeeze(-1)
@@ -76,8 +79,12 @@ class Classes(Target):
     def credit(self, logits: Tensor, y: Tensor) -> Tensor:
         return (logits.argmax(1) == y).double()
 
-    def chance(self, y: Tensor) -> float:
-        return 1 / len(y.unique())
+    def lead(self, logits: Tensor, y: Tensor) -> tuple[float, float]:
+        """In accuracy, with the classes weighted equally."""
+        weights, chance = 1 / y.bincount()[y].double(), 1 / len(y.unique())
+        weights /= weights.sum()
+        luck = float(weights.norm()) * math.sqrt(chance * (1 - chance))
+        return float(self.credit(logits, y) @ weights) - chance, luck
 
     def calibrated(self, logits: Tensor, y: Tensor) -> Self:
         """Temperature scaling (Guo et al., 2017)."""

@@ -69,6 +69,9 @@ class Labels(Target):
     def alike(self, y: np.ndarray) -> np.ndarray:
         return np.unique(y == 1, axis=0, return_inverse=True)[1].ravel()
 
+    def missing(self, y: np.ndarray) -> list[str]:
+        return np.array(self.names)[~(y == 1).any(0)].tolist()
+
     def log_likelihood(self, logits: Tensor, y: Tensor) -> Tensor:
         from torch.nn.functional import logsigmoid
 
@@ -89,8 +92,12 @@ class Labels(Target):
         ]
         return 1 - logits.double().new_tensor(np.mean(costs or [np.full(len(y), 0.5)], axis=0))
 
-    def chance(self, y: Tensor) -> float:
-        return 0.5
+    def lead(self, logits: Tensor, y: Tensor) -> tuple[float, float]:
+        """In mean ROC AUC."""
+        variances = (1 / (y == 1).sum(0) + 1 / (y == 0).sum(0)) / 12
+        variances = variances[variances.isfinite()]
+        luck = float(variances.sum().sqrt()) / len(variances) if len(variances) else 0.5
+        return float(self.credit(logits, y).mean()) - 0.5, luck
 
     def shown(self, accuracy: float) -> str:
         return f"{accuracy:.3f}"

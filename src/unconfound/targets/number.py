@@ -85,8 +85,10 @@ class Number(Target):
         """Its mean is the share of a blind guess's absolute error that the model saves."""
         return 1 - self._errors(logits, y) / self.blind_error
 
-    def chance(self, y: Tensor) -> float:
-        return 0.0
+    def lead(self, logits: Tensor, y: Tensor) -> tuple[float, float]:
+        """In correlation, which shows a weak signal sooner than the error does."""
+        ours, truth = logits[:, 0] - logits.mean(), y - y.mean()
+        return float(ours @ truth / (ours.norm() * truth.norm() + 1e-12)), len(y) ** -0.5
 
     def shown(self, accuracy: float) -> str:
         return self.text((1 - accuracy) * self.blind_error)

@@ -19,13 +19,18 @@ def enough_folds(setup: Setup) -> list[Fold]:
     """The validation images, then folds of the training images until there are enough."""
     data, folds = setup.data, validation_fold(setup)
     rows = data.fold.train
-    numbers = fold_numbers(data.label[rows].numpy(), data.clusters[rows], _FOLDS, setup.config.seed)
+    numbers = fold_numbers(
+        data.strata[rows].numpy(), data.clusters[rows], _FOLDS, setup.config.seed
+    )
     part = torch.from_numpy(numbers)
     for number in part.unique().tolist():
-        labels = torch.cat([rows[:0], *(data.label[fold.val] for fold in folds)])
-        if len(labels) >= _WANTED[setup.regime] and 2 * len(labels.unique()) > len(data.classes):
+        labels = torch.cat([rows[:0], *(data.strata[fold.val] for fold in folds)])
+        if (
+            len(labels) >= _WANTED[setup.regime]
+            and 2 * len(labels.unique()) > data.strata.max() + 1
+        ):
             break
         rest = rows[part != number]
-        if len(data.label[rest].unique()) > 1:
+        if len(data.strata[rest].unique()) > 1:
             folds.append(Fold(f"{number}", rest, rows[part == number]))
     return folds

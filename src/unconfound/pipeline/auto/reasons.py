@@ -7,32 +7,38 @@ from unconfound.model.recipe import PLAIN_ERM, Recipe
 from unconfound.model.record import Candidate
 from unconfound.pipeline.auto.scoring import Trial
 from unconfound.pipeline.trainer import Trainer
+from unconfound.targets import Target
 
 
-def reason(trial: Trial, classes: Sequence[str]) -> str | None:
+def reason(trial: Trial, task: Target) -> str | None:
     """None for a proposal that had nothing to gain."""
-    proposal, old, new = trial.proposal, trial.old, trial.new
+    proposal, old, new, shown = trial.proposal, trial.old, trial.new, task.shown
     if old is None or new is None:
         return proposal.finding if trial.is_won else None
+    contest = f"{shown(new.score)} against {shown(old.score)} on {len(new.terms)} held-out images"
     cues = [name for name in proposal.removes or proposal.keeps if name in removable_cues()]
     if not cues:
         verdict = "a clear gain" if trial.is_won else "no clear gain"
-        scores = f"{new.score:.1%} against {old.score:.1%} on {len(new.terms)} held-out images"
-        return f"{proposal.finding} It scores {scores}: {verdict}."
+        return f"{proposal.finding} It scores {contest}: {verdict}."
 
     without, with_it = (new, old) if proposal.removes else (old, new)
     assert proposal.shift is not None
     step = "ignoring it" if proposal.shift.randomised else "adjusting for it"
     scores = (
-        f"Held-out accuracy is {with_it.plain.accuracy():.1%}, and {with_it.shifted_accuracy:.1%} "
-        f"once the cue stops following the label; {step} makes that "
-        f"{without.plain.accuracy():.1%} and {without.shifted_accuracy:.1%}."
+        f"Held-out {task.score_name} is {shown(with_it.plain.accuracy())}, and "
+        f"{shown(with_it.shifted_accuracy)} once the cue stops following the label; {step} makes "
+        f"that {shown(without.plain.accuracy())} and {shown(without.shifted_accuracy)}."
     )
     if trial.is_won == bool(proposal.removes):
-        verdict = f"So it is removed. If it is real signal, use --keep {','.join(cues)}."
-    elif trial.merged:
-        first, second = (classes[label] for label in trial.merged[0])
-        verdict = f"But then '{first}' and '{second}' cannot be told apart, so it is kept."
+        verdict = "So it is removed."
+        if without.score < with_it.score:
+            verdict = (
+                f"On {len(new.terms)} images that is no clear loss, and a cue that is this "
+                "suspect is kept only for a clear gain. So it is removed."
+            )
+        verdict += f" If it is real signal, use --keep {','.join(cues)}."
+    elif trial.need:
+        verdict = f"But then {trial.need}, so it is kept."
     elif not without.stands_without(with_it):
         verdict = "That is too near chance, so it is kept."
     else:
@@ -61,6 +67,8 @@ def candidates(trainer: Trainer, trials: Sequence[Trial], chosen: Recipe) -> lis
         return trainer.held_out(trainer.train(recipe), rows, chosen.ignore).accuracy(weights)
 
     return [
-        Candidate(str(r), r == chosen, accuracy(r, False), accuracy(r, True), score)
+        Candidate(
+            str(trainer.as_it_acts(r)), r == chosen, accuracy(r, False), accuracy(r, True), score
+        )
         for r, score in scores.items()
     ]

@@ -3,14 +3,13 @@
 score = (1 - odds) x accuracy as it is + odds x accuracy under the shift
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from unconfound.model.recipe import Recipe
-from unconfound.pipeline.auto.necessity import merged_classes
+from unconfound.pipeline.auto.necessity import needs_the_cue, stands_without
 from unconfound.pipeline.datasets import Cues
 from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.steps import HeldOut, Proposal, Shift
@@ -20,7 +19,6 @@ from unconfound.training.devices import generator
 
 _CLEAR_GAIN = 0.02
 _WORTH_TRYING = 0.05
-_TRACE = 0.15  # of a cue's lead over chance, which an intervention may leave behind
 _SCREENED = {"features": 40, "pixels": 200, "finetune": 40}
 _LEAST_SHARE = 0.2  # that one class counts for, however many there are
 # What randomising a cue is taken to cost at least, since a real shift may be harsher, and at most.
@@ -39,15 +37,7 @@ class Scored:
         return float(self.terms.sum())
 
     def stands_without(self, with_cue: "Scored") -> bool:
-        """Whether the labels have a signal besides the cue, with the classes weighted equally.
-
-        Only shifted images count. On the others, the least bias towards the cue looks like skill.
-        """
-        label = self.plain.label
-        weights, chance = 1 / label.bincount()[label].double(), 1 / len(label.unique())
-        luck = float(weights.norm() / weights.sum()) * (chance * (1 - chance)) ** 0.5
-        trace = _TRACE * (with_cue.plain.accuracy(weights) - chance)
-        return self.shifted.accuracy(weights) > chance + max(2 * luck, trace)
+        return stands_without(with_cue.plain, self.shifted)
 
 
 @dataclass(frozen=True)
@@ -58,7 +48,7 @@ class Trial:
     holder: Recipe
     old: Scored | None = None  # None if it was taken, or passed over, without a contest
     new: Scored | None = None
-    merged: Sequence[tuple[int, int]] = ()  # classes that the proposal cannot tell apart
+    need: str | None = None  # what cannot be told without the cue
 
     @property
     def has_cue_out(self) -> bool:
@@ -77,7 +67,7 @@ class Trial:
         assert self.proposal.shift is not None
         doubt = noise * (1 - 2 * float(self.proposal.shift.odds.mean()) / MOST_ODDS)
         cost = max(0, self.old.plain.accuracy() - self.new.plain.accuracy())
-        return self.new.stands_without(self.old) and not self.merged and gain >= min(doubt, cost)
+        return self.new.stands_without(self.old) and not self.need and gain >= min(doubt, cost)
 
 
 def cross_validate(
@@ -100,8 +90,8 @@ def try_out(trainer: Trainer, holder: Recipe, proposal: Proposal, folds: list[Fo
         return Trial(proposal, holder)
     trainer.train(proposal.recipe, folds[0])  # First, so that scoring shares its intervened copies.
     old, new = (_score(trainer, r, holder, shift, folds) for r in (holder, proposal.recipe))
-    merged = merged_classes(old.plain, new.shifted) if shift.randomised else []
-    return Trial(proposal, holder, old, new, merged)
+    need = needs_the_cue(old.plain, new.shifted) if shift.randomised else None
+    return Trial(proposal, holder, old, new, need)
 
 
 def _score(
@@ -110,7 +100,7 @@ def _score(
     plain = shifted = cross_validate(trainer, recipe, folds, holder.ignore)
     if shift.randomised:
         shifted = cross_validate(trainer, recipe, folds, shift.randomised)
-    odds, weights = shift.odds[plain.label], _weights(shift, plain.rows)
+    odds, weights = shift.odds_of(plain.label), _weights(shift, plain.rows)
     terms = (1 - odds) * plain.right / len(odds) + odds * shifted.right * weights
     return Scored(plain, shifted, terms, shifted.accuracy(weights))
 
@@ -136,7 +126,7 @@ def _has_room(trainer: Trainer, holder: Recipe, proposal: Proposal, folds: list[
     shift = proposal.shift
     assert shift is not None
     plain = cross_validate(trainer, holder, folds, holder.ignore)
-    odds, weights = shift.odds[plain.label], _weights(shift, plain.rows)
+    odds, weights = shift.odds_of(plain.label), _weights(shift, plain.rows)
     if proposal.keeps:
         return 1 - plain.accuracy() > _WORTH_TRYING
     if not proposal.removes:

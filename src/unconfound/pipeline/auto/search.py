@@ -56,7 +56,7 @@ def choose(trainer: Trainer, recipe: Recipe, audit: Audit | None) -> Decision:
         late = {name: recipe.value(name) for name, s in trainer.steps.items() if s.needs_teacher}
         recipe, trials = _search(trainer, recipe.taking(**dict.fromkeys(late)), audit, folds)
         recipe = recipe.taking(**late)
-        reasons = [line for trial in trials if (line := reason(trial, data.classes))]
+        reasons = [line for trial in trials if (line := reason(trial, data.task))]
     else:
         reasons = [
             f"Candidates cannot be compared without {_FEWEST_TO_COMPARE} held-out images that "
@@ -73,7 +73,11 @@ def choose(trainer: Trainer, recipe: Recipe, audit: Audit | None) -> Decision:
             "before that."
         )
     ordinary = {row.name: row.ordinary for row in table}
-    cost = ordinary["erm"] - ordinary[str(recipe)] if "erm" in ordinary else None
+    cost = (
+        ordinary["erm"] - next(row.ordinary for row in table if row.chosen)
+        if "erm" in ordinary
+        else None
+    )
     return Decision(recipe, Choice(reasons, _kept(trials), table, cost), refit)
 
 
@@ -124,13 +128,13 @@ def _rival(setup: Setup, trials: list[Trial], state: SearchState) -> Proposal | 
         is_too_slow = method == "frontdoor" and classes > _MOST_CLASSES_FOR_FRONTDOOR
         if rival not in state.proposed and not is_too_slow:
             finding = f"{method} was tried in place of {state.recipe.method}."
-            return Proposal(rival, finding, shift or Shift(torch.zeros(classes)), is_costly=True)
+            return Proposal(rival, finding, shift or Shift(torch.zeros(1)), is_costly=True)
     return None
 
 
 def _can_compare(setup: Setup, folds: list[Fold]) -> bool:
-    labels = setup.data.label[torch.cat([setup.data.fold.val[:0], *(fold.val for fold in folds)])]
-    fewest_classes = max(2, len(setup.data.classes) / 2)
+    labels = setup.data.strata[torch.cat([setup.data.fold.val[:0], *(fold.val for fold in folds)])]
+    fewest_classes = max(2, len(setup.data.strata.unique()) / 2)
     return len(labels) >= _FEWEST_TO_COMPARE and len(labels.unique()) >= fewest_classes
 
 
@@ -147,8 +151,8 @@ def _kept(trials: list[Trial]) -> list[str]:
 def _audit_what_is_left(setup: Setup, audit: Audit, recipe: Recipe) -> Audit:
     """Whatever still predicts the label was not a side effect of what has gone."""
     data, intervention = setup.data, setup.datasets.intervention(recipe.ignore)
-    labels, size = data.label.numpy(), intervention.size
-    limit = max(min(_MOST_AUDITED_AGAIN, sample_limit(size)), 8 * len(data.classes))
+    labels, size = data.strata.numpy(), intervention.size
+    limit = max(min(_MOST_AUDITED_AGAIN, sample_limit(size)), 8 * (labels.max() + 1))
     rows = balanced_rows(labels, limit, np.random.default_rng(0))
     sample = Sample.read(data.images, labels, rows, size)
     changed = sample.changed(partial(intervention, generator=generator("audit")))

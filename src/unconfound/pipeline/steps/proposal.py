@@ -38,9 +38,12 @@ class HeldOut:
 class Shift:
     """A way in which a cue could stop following the label, and how likely that is taken to be."""
 
-    odds: Tensor  # for each class, from 0 to 1
+    odds: Tensor  # from 0 to 1: for each class, or one for all rows
     randomised: Cues = ()
     weights: Tensor | None = None  # for each labelled row; under them, cues and label are unrelated
+
+    def odds_of(self, label: Tensor) -> Tensor:
+        return self.odds[label] if len(self.odds) > 1 else self.odds.expand(len(label))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.steps.proposal import HeldOut, Proposal, SearchState
@@ -71,7 +70,8 @@ def fit_shares(held_out: HeldOut, offsets: Tensor, prior: Tensor) -> Tensor:
     """Stacking: the shares under which the labels are likeliest, given what the cues say."""
     heads, label = held_out.heads, held_out.label
     assert heads is not None
-    weights = 1 / label.bincount()[label]
+    counts = heads.new_tensor(held_out.task.class_counts(label.numpy()))
+    weights = 1 / counts[label] if len(counts) else torch.ones(len(label))
     weights = weights / weights.sum()
     log_ratio = torch.zeros(len(prior), requires_grad=True)
     optimiser = torch.optim.LBFGS([log_ratio], max_iter=50, line_search_fn="strong_wolfe")
@@ -81,7 +81,7 @@ def fit_shares(held_out: HeldOut, offsets: Tensor, prior: Tensor) -> Tensor:
         logits = torch.einsum("h,hnk->nk", prior * log_ratio.exp(), heads) + offsets
         scale = log_ratio.mean()
         penalty = _PRIOR_STRENGTH * (log_ratio - scale).square().sum() + scale.square()
-        loss = weights @ F.cross_entropy(logits, label, reduction="none")
+        loss = -weights @ held_out.task.log_likelihood(logits, label)
         loss = loss + penalty * weights.square().sum()
         loss.backward()
         return loss

@@ -48,8 +48,8 @@ class ZeroShotPrior(Step):
         if not weak:
             return ["Every class name finds its own images, so the names guide the model."]
         return [
-            f"These names say little about their images, and count for little: {some_of(weak)}. "
-            "To say what one means, add --describe NAME=TEXT."
+            f"Unaided, the model of words did not tell apart the images of {some_of(weak)}, "
+            "so those names count for little. To say what one means, add --describe NAME=TEXT."
         ]
 
     def requested(self, method: str) -> bool:
@@ -61,10 +61,11 @@ class ZeroShotPrior(Step):
             )
         sees_words = not set(_WORD_BLOCKS).isdisjoint(setup.frontend.preprocessing.blocks)
         is_anchored = self.settings.anchor and sees_words and self.has_heads(method)
+        is_anchored &= setup.data.task.name == "classes"
         if described and not is_anchored:
             raise UnconfoundError(
-                "--describe needs a model that is anchored to words: auto on photos, with a frozen "
-                "DINOv2 or the default backbone. Use that, or leave --describe out."
+                "--describe needs classes, and a model that is anchored to words: auto on photos, "
+                "with the default backbone or a frozen DINOv2. Use that, or leave --describe out."
             )
         return is_anchored
 
