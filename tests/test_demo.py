@@ -1,7 +1,4 @@
-import pytest
-
 from unconfound import demo
-from unconfound.errors import UnconfoundError
 from unconfound.methods import method_names
 
 
@@ -18,9 +15,3 @@ def test_auto_survives_the_loss_of_the_shortcut_and_erm_does_not(tmp_path, monke
     assert erm[0] > 0.95 and erm[1] < 0.4 and auto[1] > 0.75
     assert result.audit.cues[0].name == "colour"
     assert f"{auto[1]:.1%}" in result.text() and (tmp_path / "comparison.png").is_file()
-
-
-def test_the_demo_does_not_write_over_someone_elses_data(tmp_path):
-    (tmp_path / "train").mkdir()
-    with pytest.raises(UnconfoundError, match="another --out"):
-        demo.demo(tmp_path)

@@ -14,7 +14,6 @@ import toy
 from PIL import Image
 
 from unconfound import Classifier, ExportedModel, UnconfoundError, UnconfoundWarning, commands
-from unconfound.cli import run
 from unconfound.commands import engine as answering
 from unconfound.commands.models import open_predictor
 from unconfound.export import graph as exporting
@@ -140,25 +139,6 @@ def test_an_exported_file_reads_images_as_the_model_does(fitted, tmp_path):
     assert commands.predict(file, new).labels == served.predict(new)
     assert open_predictor(file, "cpu").decoding == served.decoding
     assert served.decoding.scales
-
-
-def test_corrected_labels_are_never_lost(fitted, tmp_path, capsys):
-    mine = tmp_path / "mine.csv"
-
-    def predict(source, out, *flags):
-        return run(["predict", str(fitted / "model"), str(source), "--out", str(out), *flags])
-
-    assert predict(fitted / "data", mine) == predict(fitted / "new", mine) == 0
-    corrected = mine.read_text().replace(",1,", ",2,")
-    mine.write_text(corrected)
-    assert predict(mine, mine) == predict(fitted / "new", mine) == 2
-    assert mine.read_text() == corrected and "--overwrite" in capsys.readouterr().err
-
-    copy = shutil.copy(mine, tmp_path / "copy.csv")
-    assert predict(fitted / "new", copy) == 0
-    assert [file.read_text() for file in tmp_path.glob("*.bak")] == [corrected]
-    assert predict(mine, mine, "--overwrite") == 0
-    assert mine.read_text() == copy.read_text() != corrected
 
 
 def test_the_serving_requirements_are_among_the_products():

@@ -4,6 +4,7 @@ import colorsys
 import io
 import shlex
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +16,18 @@ from unconfound import commands
 from unconfound.audit import Audit
 from unconfound.commands.models import PathLike
 from unconfound.console import note
-from unconfound.errors import UnconfoundError
-from unconfound.files import check_writable, write_atomically, writing
+from unconfound.files import writing
+from unconfound.model.folder import FILES, REPORT
 from unconfound.model.record import Record
 from unconfound.model.summary import summarise
+from unconfound.outputs import LEDGER, OutputFolder
 from unconfound.report.comparison import comparison_picture
 
 METHODS = ("erm", "csg-ind", "frontdoor", "auto")
 _SIDE = 16
 _EPOCHS = 20
-_MARKER = ".unconfound-demo"
+_PICTURE = "comparison.png"
+_AUDIT_FILES = [f"audit/{name}" for name in (REPORT, "audit.json", "suspect-labels.csv", LEDGER)]
 _TEST_SETS = {"test-with-shortcut": "with the shortcut", "test-without-shortcut": "without it"}
 
 
@@ -54,19 +57,26 @@ class Demo:
                 ]
             ),
             "\n".join([header, *rows]),
-            f"Look at {path('comparison.png')} and {path('models', 'auto', 'report.html')}.\n"
+            f"Look at {path(_PICTURE)} and {path('models', 'auto', 'report.html')}.\n"
             f"Try: unconfound predict {path('models', 'auto')} {path('test-without-shortcut')}",
         ]
         return "\n\n".join(paragraphs)
 
 
-def demo(out: PathLike = "unconfound-demo") -> Demo:
+def demo(out: PathLike = "unconfound-demo", *, overwrite: bool = False) -> Demo:
     """Write the images, an audit, four models and a picture to `out`. Downloads nothing."""
-    folder = Path(out).expanduser()
-    _claim(folder)
-    _write_digits(folder)
-    train = folder / "train"
-    audit = commands.audit(train, out=folder / "audit")
+    digits = _digits()
+    models = {method: [f"models/{method}/{name}" for name in FILES] for method in METHODS}
+    names = [*digits, *_AUDIT_FILES, *chain(*models.values()), _PICTURE]
+    output = OutputFolder.checked(out, names, overwrite)
+    folder, train = output.path, output.path / "train"
+    with writing(folder):  # Not atomically, which would wait for the disk 2,000 times.
+        for name, image in digits.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            image.save(folder / name)
+    output.record(digits)
+    audit = commands.audit(train, out=folder / "audit", overwrite=True)
+    output.record(_AUDIT_FILES)
     accuracy, records = {}, {}
     for method in METHODS:
         note(f"Training {method}.")
@@ -79,26 +89,17 @@ def demo(out: PathLike = "unconfound-demo") -> Demo:
             settings={"baseline": method == "auto"},
             overwrite=True,
         )
+        output.record(models[method])
         accuracy[method] = {
             name: commands.evaluate(model, folder / name, reliance=False).to_json()["accuracy"]
             for name in _TEST_SETS
         }
-    _draw(folder)
+    output.write({_PICTURE: _picture(folder)})
     return Demo(folder, audit, summarise(Record.from_json(records["auto"])), accuracy)
 
 
-def _claim(folder: Path) -> None:
-    """The demo replaces its own earlier files, so it must not mistake anyone else's for them."""
-    check_writable(folder)
-    ours = ("train", "models", "audit", "comparison.png", *_TEST_SETS)
-    if not (folder / _MARKER).exists() and any((folder / name).exists() for name in ours):
-        raise UnconfoundError(
-            f"{folder} holds files that the demo would replace. Choose another --out."
-        )
-    write_atomically(folder / _MARKER, "")
-
-
-def _write_digits(folder: Path) -> None:
+def _digits() -> dict[str, Image.Image]:
+    """Each image, by its path in the demo's folder."""
     digits = load_digits()
     rows = np.arange(len(digits.target))
     train, test = train_test_split(rows, test_size=0.25, stratify=digits.target, random_state=0)
@@ -109,12 +110,11 @@ def _write_digits(folder: Path) -> None:
         (digits.target, digits.target, unrelated),
         strict=True,
     )
-    with writing(folder):
-        for name, members, colours in sets:
-            for row in members:
-                file = folder / name / str(digits.target[row]) / f"{row:04}.png"
-                file.parent.mkdir(parents=True, exist_ok=True)
-                _on_colour(digits.images[row], colours[row]).save(file)
+    return {
+        f"{name}/{digits.target[row]}/{row:04}.png": _on_colour(digits.images[row], colours[row])
+        for name, members, colours in sets
+        for row in members
+    }
 
 
 def _on_colour(digit: np.ndarray, colour: int) -> Image.Image:
@@ -126,7 +126,7 @@ def _on_colour(digit: np.ndarray, colour: int) -> Image.Image:
     return image
 
 
-def _draw(folder: Path) -> None:
+def _picture(folder: Path) -> bytes:
     def one_of_each(name: str) -> list[Path]:
         return [min((folder / name / str(digit)).glob("*.png")) for digit in range(10)]
 
@@ -139,4 +139,4 @@ def _draw(folder: Path) -> None:
     picture = comparison_picture(images, answers, truth=[str(digit) for digit in range(10)])
     content = io.BytesIO()
     picture.save(content, "png")
-    write_atomically(folder / "comparison.png", content.getvalue())
+    return content.getvalue()

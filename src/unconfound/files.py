@@ -3,9 +3,11 @@
 import errno
 import hashlib
 import os
+import shutil
+import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -37,11 +39,15 @@ def writing(path: Path) -> Iterator[None]:
         raise UnconfoundError(message) from error
 
 
-def write_atomically(path: Path, content: bytes | str, shown_as: Path | None = None) -> None:
-    """Replace `path` with `content` (text as UTF-8), or leave it as it was."""
+def write_atomically(path: Path, content: bytes | str, stands_for: Path | None = None) -> None:
+    """Replace `path` with `content` (text as UTF-8) and keep its permissions, or leave it be.
+
+    A staged file takes the permissions of the one that it `stands_for`, and errors name that one.
+    """
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
-    with writing(shown_as or path):
-        if _is_stream(path):
+    replaced = stands_for or path
+    with writing(replaced):
+        if is_stream(path):
             path.write_bytes(data)
             return
         path = path.resolve()  # Write through a link, not over it.
@@ -49,6 +55,8 @@ def write_atomically(path: Path, content: bytes | str, shown_as: Path | None = N
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
+                if replaced.exists():
+                    _copy_permissions(replaced, partial)
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
@@ -57,7 +65,17 @@ def write_atomically(path: Path, content: bytes | str, shown_as: Path | None = N
             partial.unlink(missing_ok=True)
 
 
-def _is_stream(path: Path) -> bool:
+def _copy_permissions(source: Path, to: Path) -> None:
+    """Group, owner, mode and access lists, as far as this user and file system may set them."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.chown(to, -1, source.stat().st_gid)
+            os.chown(to, source.stat().st_uid, -1)
+    with suppress(OSError):
+        shutil.copystat(source, to)
+
+
+def is_stream(path: Path) -> bool:
     return path.is_fifo() or path.is_char_device()
 
 
@@ -72,18 +90,3 @@ def check_writable(folder: Path) -> None:
         finally:
             if probe.exists():
                 probe.unlink()
-
-
-def check_output_file(path: Path, overwrite: bool, own_start: bytes | None = None) -> None:
-    """Refuse to replace a file unasked, unless `own_start` shows it to be our earlier output."""
-    with writing(path):
-        if _is_stream(path):
-            return
-        if path.is_dir():
-            raise UnconfoundError(f"{path} is a folder. Name a file to write.")
-        if path.is_file() and path.stat().st_size and not overwrite:
-            with path.open("rb") as file:
-                is_ours = own_start is not None and file.read(len(own_start)) == own_start
-            if not is_ours:
-                raise UnconfoundError(f"{path} exists. Choose another name, or add --overwrite.")
-    check_writable(path.parent)

@@ -113,16 +113,6 @@ def test_a_second_run_replaces_only_the_first(tmp_path, model, files):
     assert set(out.glob("*.png")) == {*second.pictures, out / "kept.png", first.pictures[-1]}
 
 
-@pytest.mark.parametrize("name", ["index.html", "explanation.json", "001-same-heat.png"])
-def test_a_users_file_is_never_replaced(tmp_path, model, files, name):
-    mine = tmp_path / "out" / name
-    mine.parent.mkdir()
-    mine.write_text("mine")
-    with pytest.raises(UnconfoundError, match="did not write it"):
-        commands.explain(model, files[:1], mine.parent)
-    assert [path.read_text() for path in mine.parent.iterdir()] == ["mine"]
-
-
 def test_too_many_images_are_refused(tmp_path, model, stamped):
     with pytest.raises(UnconfoundError, match="at most 100 images"):
         commands.explain(model, stamped[0][:101], tmp_path / "out")

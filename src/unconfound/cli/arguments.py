@@ -12,7 +12,9 @@ from unconfound.errors import UnconfoundError
 from unconfound.pipeline.config import Config
 
 Json = Annotated[bool, Parameter(help="Print JSON.")]
-Overwrite = Annotated[bool, Parameter(help="Replace what is already at --out.")]
+Overwrite = Annotated[
+    bool, Parameter(help="Also replace a model, an edited output or your own file at --out.")
+]
 SkipBad = Annotated[bool, Parameter(help="Go on without images that cannot be read.")]
 Device = Annotated[str, Parameter(help="auto, cpu, cuda, cuda:N or mps.")]
 MovedBackbone = Annotated[

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from unconfound.cli import output
-from unconfound.cli.arguments import Device, Json, Plugins, Reading, SkipBad
+from unconfound.cli.arguments import Device, Json, Overwrite, Plugins, Reading, SkipBad
 from unconfound.data.hints import NO_HINTS
 from unconfound.plugins import load_plugins
 
@@ -22,6 +22,7 @@ def audit(
     *,
     target: str | None = None,
     out: Path | None = None,
+    overwrite: Overwrite = False,
     json: Json = False,
     seed: int = 0,
     skip_bad: SkipBad = False,
@@ -53,6 +54,7 @@ def audit(
         data,
         target=target,
         out=out,
+        overwrite=overwrite,
         seed=seed,
         skip_bad=skip_bad,
         backbone=backbone,

@@ -6,6 +6,7 @@ from unconfound.cli import output
 from unconfound.cli.arguments import (
     Device,
     Json,
+    Overwrite,
     Plugins,
     Settings,
     comma_list,
@@ -27,6 +28,7 @@ def bench(
     settings: Settings = (),
     jobs: int | None = None,
     out: Path | None = None,
+    overwrite: Overwrite = False,
     json: Json = False,
     device: Device = "auto",
     plugin: Plugins = (),
@@ -54,7 +56,8 @@ def bench(
         return
     if name in MEASUREMENTS:
         rows, sizes = comma_list(splits), parse_settings(settings)
-        output.show_result(measure(name, data, out, device, splits=rows, settings=sizes), json)
+        found = measure(name, data, out, device, splits=rows, settings=sizes, overwrite=overwrite)
+        output.show_result(found, json)
         return
     result = benchmarks.bench(
         name,
@@ -67,6 +70,7 @@ def bench(
         settings=parse_settings(settings),
         jobs=jobs,
         out=out,
+        overwrite=overwrite,
         device=device,
         plugins=plugin,
     )

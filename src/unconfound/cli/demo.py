@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from unconfound.cli import output
+from unconfound.cli.arguments import Overwrite
 
 
-def demo(*, out: Path = Path("unconfound-demo")) -> None:
+def demo(*, out: Path = Path("unconfound-demo"), overwrite: Overwrite = False) -> None:
     """Plant a shortcut in handwritten digits, find it and remove it. Needs no download.
 
     Args:
@@ -13,4 +14,4 @@ def demo(*, out: Path = Path("unconfound-demo")) -> None:
     """
     from unconfound.demo import demo
 
-    output.show(demo(out).text())
+    output.show(demo(out, overwrite=overwrite).text())

@@ -6,6 +6,7 @@ from unconfound.cli import output
 from unconfound.cli.arguments import (
     Device,
     MovedBackbone,
+    Overwrite,
     Plugins,
     require_paths,
 )
@@ -17,6 +18,7 @@ def explain(
     /,
     *paths: str,
     out: Path,
+    overwrite: Overwrite = False,
     copies: int | None = None,
     backbone: MovedBackbone = None,
     device: Device = "auto",
@@ -35,7 +37,13 @@ def explain(
     require_paths(paths)
     load_plugins(plugin)
     result = commands.explain(
-        model, list(paths), out, copies=copies, device=device, backbone=backbone
+        model,
+        list(paths),
+        out,
+        overwrite=overwrite,
+        copies=copies,
+        device=device,
+        backbone=backbone,
     )
     output.show(result.text())
     return output.report_unreadable(result.unreadable)

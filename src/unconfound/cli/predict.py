@@ -11,7 +11,7 @@ from unconfound.cli.arguments import (
     Plugins,
     require_paths,
 )
-from unconfound.cli.labels_file import check_labels_file, write_labels_file
+from unconfound.outputs import OutputFile
 from unconfound.plugins import load_plugins
 
 
@@ -39,8 +39,7 @@ def predict(
     from unconfound import commands
 
     require_paths(paths)
-    if out is not None:
-        check_labels_file(out, paths, overwrite)
+    file = None if out is None else OutputFile.checked(out, overwrite)
     load_plugins(plugin)
     result = commands.predict(
         model,
@@ -50,8 +49,8 @@ def predict(
         device=device,
         backbone=backbone,
     )
-    if out is None:
+    if file is None:
         sys.stdout.write(result.to_csv(for_terminal=sys.stdout.isatty()))
     else:
-        write_labels_file(out, result.to_csv(), overwrite)
+        file.write(result.to_csv())
     return output.report_unreadable(result.unreadable)

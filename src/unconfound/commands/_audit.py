@@ -13,7 +13,7 @@ from unconfound.audit.predictions import read_predictions
 from unconfound.audit.running import judge_images
 from unconfound.backbones.views.lens import OBJECT_BACKBONE, Lens, open_lens
 from unconfound.commands.models import PathLike
-from unconfound.console import note, warn
+from unconfound.console import warn
 from unconfound.cues.concept import checked_concepts
 from unconfound.data.checking import readable, without_bad
 from unconfound.data.clusters import copy_numbers
@@ -24,7 +24,6 @@ from unconfound.data.leaks import warn_of_leaks
 from unconfound.data.reading import read_labelled, read_unlabelled
 from unconfound.data.sources import join
 from unconfound.errors import UnconfoundError
-from unconfound.files import write_atomically
 from unconfound.pipeline.backbone import are_photos
 from unconfound.report import audit_report
 from unconfound.report.destination import Destination
@@ -41,6 +40,7 @@ def audit(
     *,
     target: Any = None,
     out: PathLike | None = None,
+    overwrite: bool = False,
     seed: int = 0,
     skip_bad: bool = False,
     backbone: str | None = "auto",
@@ -59,7 +59,8 @@ def audit(
     if seed < 0:
         raise UnconfoundError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     suspects, where = checked_concepts(concepts), choose_device(device)
-    destination = None if out is None else Destination.checked(out, "audit")
+    listing = [SUSPECT_LABELS] if label_check else []
+    destination = None if out is None else Destination.checked(out, "audit", overwrite, listing)
     hints = Hints(**reading)
     examples = read_labelled(*(data if isinstance(data, tuple) else [data]), hints=hints)
     warn_of_leaks(examples)
@@ -85,12 +86,9 @@ def audit(
     result = judge_images(result, examples, lens, suspects, answers, label_check, seed)
     result = replace(result, next_command=" ".join([result.next_command, *hints.flags()]))
     if destination is not None:
-        destination.write(audit_report(result, examples), result.to_json())
-        if result.label_check:  # An empty list too, so that none of an earlier audit stays.
-            listing = destination.page.with_name(SUSPECT_LABELS)
-            write_atomically(listing, result.label_check.to_csv())
-            if result.suspect_labels:
-                note(f"Wrote {listing}.")
+        # An empty list too, so that none of an earlier audit stays.
+        lists = {SUSPECT_LABELS: result.label_check.to_csv()} if result.label_check else {}
+        destination.write(audit_report(result, examples), result.to_json(), lists)
     return shown_in_notebooks(result, partial(audit_report, result, examples))
 
 

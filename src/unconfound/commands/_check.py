@@ -42,7 +42,6 @@ from unconfound.pipeline.backbone import DEFAULT_BACKBONE, are_photos
 from unconfound.report.check import check_report
 from unconfound.report.destination import Destination
 from unconfound.report.notebook import shown_in_notebooks
-from unconfound.report.to_label import write_to_label
 from unconfound.settings import keywords_of
 from unconfound.training.devices import choose_device
 
@@ -61,6 +60,7 @@ def check(
     *,
     reference: Any = None,
     out: PathLike | None = None,
+    overwrite: bool = False,
     to_label: int = 24,
     reliance: bool = True,
     classes: Classes | None = None,
@@ -80,7 +80,7 @@ def check(
     hints = Hints(**reading)
     if reference is None and hints.arguments():
         raise UnconfoundError(f"{hints.flags()[0]} says how to read --reference. Give that too.")
-    destination = None if out is None else Destination.checked(out, "check")
+    destination = None if out is None else Destination.checked(out, "check", overwrite)
     refuse_unused([model], classes, preprocess)
     loaded = open_predictor(model, device, backbone, classes, preprocess)
     labelled = None if reference is None else _read_reference(reference, hints, loaded, skip_bad)
@@ -104,8 +104,9 @@ def check(
         result = replace(result, known_counts=_recorded_counts(loaded))
 
     if destination is not None:
-        destination.write(check_report(result), result.to_json())
-        write_to_label(result.to_csv(), destination.page.parent)
+        listing = destination.folder.free_name("to-label.csv")  # People type labels into it.
+        destination.write(check_report(result), result.to_json(), {listing: result.to_csv()})
+        note(f"Fill in the labels in {listing}, and give it to fit with --target-labels.")
     return shown_in_notebooks(result, partial(check_report, result))
 
 

@@ -50,6 +50,7 @@ def evaluate(
     positive: str | None = None,
     include_seen: bool = False,
     out: PathLike | None = None,
+    overwrite: bool = False,
     reliance: bool = True,
     classes: Classes | None = None,
     preprocess: Mapping[str, Any] | None = None,
@@ -64,7 +65,7 @@ def evaluate(
     `when_scored` gets the scores as soon as they are known, before reliance is measured.
     """
     hints = Hints(**reading)
-    destination = None if out is None else Destination.checked(out, "evaluation")
+    destination = None if out is None else Destination.checked(out, "evaluation", overwrite)
     refuse_unused([model] if against is None else [model, against], classes, preprocess)
     loaded = open_predictor(model, device, backbone, classes, preprocess)
     other = None if against is None else open_predictor(against, device, None, classes, preprocess)

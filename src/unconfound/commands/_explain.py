@@ -1,10 +1,13 @@
 """`unconfound explain`"""
 
+import io
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from torch import nn
 
 from unconfound.commands.models import PathLike, open_model
@@ -14,10 +17,19 @@ from unconfound.data.images import Images
 from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
 from unconfound.inspection.explanation import Explanation, explain_images
-from unconfound.report.explanation import explanation_figures, reliance_sentence
-from unconfound.report.explanation_folder import PAGE, check_folder, write_explanation
+from unconfound.outputs import OutputFolder
+from unconfound.report.explanation import (
+    COUNTERFACTUALS,
+    explanation_figures,
+    explanation_page,
+    explanation_pictures,
+    picture_names,
+    reliance_sentence,
+)
 
 MAX_IMAGES = 100
+PAGE = "index.html"
+FIGURES = "explanation.json"
 _MOST_COPIES = 1000
 
 
@@ -44,6 +56,7 @@ def explain(
     paths: Any,
     out: PathLike,
     *,
+    overwrite: bool = False,
     copies: int | None = None,
     device: str = "auto",
     backbone: str | nn.Module | None = None,
@@ -54,8 +67,6 @@ def explain(
     """
     if copies is not None and not (isinstance(copies, int) and 1 <= copies <= _MOST_COPIES):
         raise UnconfoundError(f"--copies must be from 1 to {_MOST_COPIES:,}, not {copies!r}.")
-    folder = Path(out).expanduser()
-    check_folder(folder)
     images = read_unlabelled(paths)
     if not isinstance(images, Images):
         raise UnconfoundError("explain reads images, not embeddings. Give it files or pixels.")
@@ -69,7 +80,26 @@ def explain(
     images = images.decoded_with(loaded.decoding)
     unreadable = find_bad(images)
     images = images.subset(np.setdiff1d(range(len(images)), [bad.index for bad in unreadable]))
+    named = (picture_names(row, images.name(row)) for row in range(len(images)))
+    pictures = [name for names in named for name in names.values()]
+    folder = OutputFolder.checked(out, [PAGE, FIGURES, COUNTERFACTUALS, *pictures], overwrite)
     if not len(images):
-        return Explained(folder, unreadable)
+        return Explained(folder.path, unreadable)
     explanation = explain_images(loaded, images, copies)
-    return Explained(folder, unreadable, explanation, write_explanation(explanation, folder))
+    return Explained(folder.path, unreadable, explanation, _write(explanation, folder))
+
+
+def _write(found: Explanation, folder: OutputFolder) -> list[Path]:
+    """Replace any earlier explanation in the folder, and return the new pictures."""
+    pictures = {name: _png(picture) for name, picture in explanation_pictures(found)}
+    figures = json.dumps(explanation_figures(found), indent=1) + "\n"
+    folder.write({**pictures, FIGURES: figures, PAGE: explanation_page(found)})
+    for pattern in ("*-heat.png", "*-neighbours.png", COUNTERFACTUALS):
+        folder.delete_unedited(pattern, keep=pictures)
+    return [folder.path / name for name in pictures]
+
+
+def _png(picture: Image.Image) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "png", compress_level=1)  # Photos gain little from more.
+    return file.getvalue()

@@ -16,8 +16,8 @@ from unconfound.data.sources import ArrayImages, FileImages
 from unconfound.errors import UnconfoundError, unknown_name
 from unconfound.export.graph import export_graph
 from unconfound.export.int8_export import FEWEST_IMAGES, MOST_IMAGES, Int8Trial, export_int8
-from unconfound.files import check_output_file, write_atomically
 from unconfound.model.model import Model
+from unconfound.outputs import OutputFile
 
 _PRECISIONS = ("float32", "int8")
 
@@ -75,7 +75,7 @@ def export(
     if images is not None and precision != "int8":
         raise UnconfoundError("--images is for trying int8. Add --precision int8, or leave it out.")
     out = Path(out).expanduser()
-    check_output_file(out, overwrite)
+    file = OutputFile.checked(out, overwrite)
     loaded = open_model(model, "cpu", backbone)
     for_trial = _images_for_trial(loaded, images) if precision == "int8" else None
     note("Converting the model to ONNX, then checking it in ONNX Runtime.")
@@ -84,7 +84,7 @@ def export(
     if for_trial is not None:
         content, trial = export_int8(content, for_trial)
         difference = trial.difference
-    write_atomically(out, content)
+    file.write(content, protected=True)
     return Exported(
         out, len(content), loaded.classes, graph.input_name, graph.input_shape, difference, trial
     )

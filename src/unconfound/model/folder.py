@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from unconfound.errors import UnconfoundError
-from unconfound.files import check_writable, write_atomically, writing
+from unconfound.files import write_atomically, writing
+from unconfound.outputs import OutputFolder
 
 WEIGHTS = "model.safetensors"
 DESCRIPTION = "model.json"
 REPORT = "report.html"
+FILES = (WEIGHTS, DESCRIPTION, REPORT)
 # The description of a replacement that is under way. It counts once the new weights are in place.
 NEXT_DESCRIPTION = ".next-model.json"
 
@@ -22,18 +24,7 @@ def checksum(content: bytes) -> str:
 
 def check_destination(folder: Path, overwrite: bool) -> None:
     """Fail now if a model could not, or should not, be written to `folder`."""
-    with writing(folder):
-        if (folder.exists() or folder.is_symlink()) and not folder.is_dir():
-            raise UnconfoundError(f"{folder} is not a folder, and a model is one. Choose another.")
-        if (
-            any((folder / name).exists() for name in (WEIGHTS, DESCRIPTION, REPORT))
-            and not overwrite
-        ):
-            raise UnconfoundError(
-                f"{folder} already holds a model or a report. Choose another folder, or replace "
-                "it with --overwrite (overwrite=True in Python)."
-            )
-    check_writable(folder)
+    OutputFolder.checked(folder, FILES, overwrite)
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes | str], overwrite: bool) -> None:
@@ -44,7 +35,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes | str], overwrite: bool
     try:
         with writing(folder):
             for name, content in files.items():
-                write_atomically(staging / name, content, shown_as=folder)
+                write_atomically(staging / name, content, stands_for=folder / name)
             if not existed:
                 staging.rename(folder)
                 return

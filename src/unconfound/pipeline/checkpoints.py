@@ -13,8 +13,10 @@ from unconfound.distributed import from_first_process, rank
 from unconfound.errors import UnconfoundError
 from unconfound.files import write_atomically, writing
 
-_JOB = "job.json"
-_LOCK = "lock"
+_JOB = "unconfound-job.json"
+_LOCK = "unconfound.lock"
+_CHECKPOINTS = "*.safetensors"
+_PARTIAL = ".*.partial"
 
 Job = dict[str, Any]  # what decides a fit's result, by the name that an error calls it
 
@@ -22,7 +24,7 @@ Job = dict[str, Any]  # what decides a fit's result, by the name that an error c
 def checkpoint_folder(out: Path) -> Path:
     """Beside a model folder that does not exist yet, so that it appears only when it is whole."""
     beside = out.absolute().parent / f".{out.absolute().name}.checkpoints"
-    return beside if beside.exists() or not out.exists() else out / ".checkpoints"
+    return beside if beside.exists() or not out.is_dir() else out / ".unconfound-checkpoints"
 
 
 @contextmanager
@@ -31,6 +33,11 @@ def checkpoints(out: Path, job: Job, resume: bool, overwrite: bool) -> Iterator[
     folder, is_first = checkpoint_folder(out), rank() == 0
     with _held(folder, out, is_first):
         earlier = from_first_process(_read_job(folder) if is_first else None)
+        if earlier is None and from_first_process(is_first and _holds_others(folder)):
+            raise UnconfoundError(
+                f"Checkpoints go in {folder}, which holds other files. Move them, or choose "
+                "another --out."
+            )
         if resume and earlier is not None:
             check_same_job(earlier, job, out)
         elif earlier is not None and not overwrite and _has_checkpoints(folder):
@@ -59,7 +66,7 @@ def discard_checkpoints(out: Path) -> None:
     folder, is_first = checkpoint_folder(out), rank() == 0
     if from_first_process(folder.exists()):
         with _held(folder, out, is_first):
-            if is_first:
+            if is_first and _read_job(folder) is not None:
                 _empty(folder)
 
 
@@ -86,13 +93,21 @@ def _held(folder: Path, out: Path, is_first: bool) -> Iterator[None]:
 
 
 def _has_checkpoints(folder: Path) -> bool:
-    return any(folder.glob("*.safetensors"))
+    return any(folder.glob(_CHECKPOINTS))
+
+
+def _holds_others(folder: Path) -> bool:
+    return any(path.name != _LOCK and not path.match(_PARTIAL) for path in folder.iterdir())
 
 
 def _empty(folder: Path) -> None:
     with writing(folder):
-        for path in folder.iterdir():
-            if path.name != _LOCK:
+        for pattern in (
+            _CHECKPOINTS,
+            _PARTIAL,
+            _JOB,
+        ):  # The job goes last: it vouches for the rest.
+            for path in folder.glob(pattern):
                 path.unlink()
 
 

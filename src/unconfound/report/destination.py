@@ -2,36 +2,32 @@
 
 import json
 import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from unconfound.console import note
-from unconfound.errors import UnconfoundError
-from unconfound.files import check_writable, write_atomically, writing
 from unconfound.model.folder import DESCRIPTION, REPORT, WEIGHTS
+from unconfound.outputs import Content, OutputFolder
 
 
 @dataclass(frozen=True)
 class Destination:
-    page: Path
-    figures: Path
+    folder: OutputFolder
+    page: str
+    figures: str
 
     @classmethod
-    def checked(cls, out: str | os.PathLike[str], name: str) -> "Destination":
-        """Fail now, before the work, if the files could not be written in the folder `out`."""
-        folder = Path(out).expanduser()
-        with writing(folder):
-            if folder.exists() and not folder.is_dir():
-                raise UnconfoundError(f"{folder} is a file. Name a folder for the report.")
-            holds_model = any((folder / part).exists() for part in (WEIGHTS, DESCRIPTION))
-            paths = folder / (f"{name}.html" if holds_model else REPORT), folder / f"{name}.json"
-            if blocked := next((path for path in paths if path.is_dir()), None):
-                raise UnconfoundError(f"{blocked} is a folder. Move it, or write elsewhere.")
-        check_writable(folder)
-        return cls(*paths)
+    def checked(
+        cls, out: str | os.PathLike[str], name: str, overwrite: bool, others: Iterable[str] = ()
+    ) -> "Destination":
+        """Fail now, before the work, if the page, the JSON or `others` could not be written."""
+        holds_model = any(Path(out, part).expanduser().exists() for part in (WEIGHTS, DESCRIPTION))
+        page, figures = f"{name}.html" if holds_model else REPORT, f"{name}.json"
+        return cls(OutputFolder.checked(out, [page, figures, *others], overwrite), page, figures)
 
-    def write(self, page: str, figures: Any) -> None:
-        write_atomically(self.figures, json.dumps(figures, indent=1) + "\n")
-        write_atomically(self.page, page)
-        note(f"Wrote {self.page} and {self.figures.name}.")
+    def write(self, page: str, figures: Any, others: Mapping[str, Content] | None = None) -> None:
+        beside = {self.figures: json.dumps(figures, indent=1) + "\n", **(others or {})}
+        self.folder.write({self.page: page, **beside})
+        note(f"Wrote {self.folder.path / self.page}, with {' and '.join(beside)}.")

@@ -66,11 +66,15 @@ def _image_figures(found: Explanation, row: int) -> dict[str, Any]:
     }
 
 
-def _picture_names(found: Explanation, row: int) -> dict[str, str]:
+def picture_names(row: int, image_name: str) -> dict[str, str]:
     """The number keeps same-named files apart. The stem is only there to be recognised."""
-    stem = re.sub(r"[^\w-]+", "_", PurePath(found.names[row]).stem)[:_LONGEST_STEM]
-    kinds = ["heat", "neighbours"] if found.neighbours else ["heat"]
-    return {kind: f"{row + 1:03}-{stem}-{kind}.png" for kind in kinds}
+    stem = re.sub(r"[^\w-]+", "_", PurePath(image_name).stem)[:_LONGEST_STEM]
+    return {kind: f"{row + 1:03}-{stem}-{kind}.png" for kind in ("heat", "neighbours")}
+
+
+def _picture_names(found: Explanation, row: int) -> dict[str, str]:
+    names = picture_names(row, found.names[row])
+    return names if found.neighbours else {"heat": names["heat"]}
 
 
 def reliance_sentence(found: Explanation) -> str:

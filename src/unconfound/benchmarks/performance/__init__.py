@@ -12,7 +12,7 @@ from unconfound.benchmarks.performance.resolution import measure_resolutions
 from unconfound.benchmarks.performance.scale import measure_scale
 from unconfound.benchmarks.performance.speed import measure_speed
 from unconfound.console import warn
-from unconfound.files import check_writable, write_atomically
+from unconfound.outputs import OutputFolder
 
 Row = dict[str, Any]
 
@@ -47,19 +47,20 @@ def measure(
     *,
     splits: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
 ) -> Measured:
     """For `speed`, `splits` chooses rows, and `settings` their sizes."""
-    if out is not None:
-        check_writable(out)
+    names = ("results.md", "results.json")
+    folder = None if out is None else OutputFolder.checked(out, names, overwrite)
     if name == "speed":
         measured = Measured(list(measure_speed(data, device, splits, settings)))
     else:
         if splits or settings:
             warn(f"bench {name} has no use for --splits or --set.")
         measured = Measured(list(MEASUREMENTS[name][1](data, device)))
-    if out is not None:
-        write_atomically(out / "results.md", measured.text() + "\n")
-        write_atomically(out / "results.json", json.dumps(measured.rows, indent=1))
+    if folder is not None:
+        contents = measured.text() + "\n", json.dumps(measured.rows, indent=1)
+        folder.write(dict(zip(names, contents, strict=True)))
     return measured
 
 

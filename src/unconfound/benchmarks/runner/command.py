@@ -9,14 +9,14 @@ from pathlib import Path
 from joblib import cpu_count
 
 from unconfound.benchmarks.benchmark import Benchmark, Row, Settings, benchmark_class
-from unconfound.benchmarks.runner.results import BenchResult, collect
+from unconfound.benchmarks.runner.results import RESULT_FILES, BenchResult, collect
 from unconfound.benchmarks.runner.rows import check_given, choose_rows, config_for
 from unconfound.benchmarks.runner.schedule import complete
 from unconfound.benchmarks.runner.session import Assignment, Run, Session
 from unconfound.benchmarks.runner.store import store_runs
 from unconfound.console import note, warn
 from unconfound.errors import UnconfoundError, unknown_name
-from unconfound.files import check_writable
+from unconfound.outputs import OutputFolder
 from unconfound.plugins import load_plugins
 from unconfound.training.devices import choose_device
 
@@ -37,6 +37,7 @@ def bench(
     settings: Settings | None = None,
     jobs: int | None = None,
     out: PathLike | None = None,
+    overwrite: bool = False,
     device: str = "auto",
     plugins: Iterable[PathLike] = (),
 ) -> BenchResult:
@@ -55,8 +56,8 @@ def bench(
             )
     rows, given = choose_rows(kind, _listed(methods)), settings or {}
     check_given(rows, given)
-    folder = Path("unconfound-bench", name) if out is None else Path(out).expanduser()
-    check_writable(folder)
+    output = OutputFolder.checked(out or Path("unconfound-bench", name), RESULT_FILES, overwrite)
+    folder = output.path
 
     session = Session(Assignment(name, None if data is None else Path(data).expanduser(), profile))
     benchmark = session.benchmark
@@ -82,7 +83,7 @@ def bench(
     if failures:
         warn(f"{len(failures)} of {len(runs)} runs failed. Run the command again to retry them.")
     result = collect(benchmark, profile, given, order, stored, failures)
-    result.write(folder)
+    output.write(result.files())
     return result
 
 

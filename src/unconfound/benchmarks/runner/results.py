@@ -6,17 +6,16 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from unconfound.benchmarks.benchmark import Benchmark, Metric, Scores, Settings
 from unconfound.benchmarks.runner.session import ORACLE_IMAGES
 from unconfound.benchmarks.runner.store import StoredRun
 from unconfound.console import printable
-from unconfound.files import write_atomically
 from unconfound.report.bench import BenchTable, Cell, bench_report
 
 Grid = list[list[str]]
 
+RESULT_FILES = ("results.json", "results.md", "report.html")
 _MOST_COLUMNS = 8
 
 
@@ -41,11 +40,10 @@ class BenchResult:
         notes = "\n".join(f"- {_escaped(line)}" for line in self.notes + self.failures)
         return "\n\n".join([f"# {_escaped(self.title)}", *blocks, notes]) + "\n"
 
-    def write(self, folder: Path) -> None:
-        write_atomically(folder / "results.json", json.dumps(self.scores, indent=1))
-        write_atomically(folder / "results.md", self.markdown())
+    def files(self) -> dict[str, str]:
         page = bench_report(self.title, self.notes + self.failures, self.tables)
-        write_atomically(folder / "report.html", page)
+        contents = json.dumps(self.scores, indent=1), self.markdown(), page
+        return dict(zip(RESULT_FILES, contents, strict=True))
 
     def _grids(self) -> Iterator[tuple[str, Grid]]:
         for title, grid in [*((table.title, _grid(table)) for table in self.tables), *self.tallies]:

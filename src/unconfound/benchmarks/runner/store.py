@@ -16,8 +16,9 @@ from unconfound._version import __version__
 from unconfound.benchmarks.benchmark import Scores
 from unconfound.benchmarks.runner.rows import resolved_settings
 from unconfound.benchmarks.runner.session import Run, Session, fingerprint
-from unconfound.files import write_atomically, writing
+from unconfound.files import writing
 from unconfound.model.frontend import REGIME_OF, Kind
+from unconfound.outputs import OutputFolder
 from unconfound.pipeline.backbone import choose_backbone
 
 Record = dict[str, Any]
@@ -42,7 +43,8 @@ class StoredRun:
 
     def write(self, scores: dict[str, Scores], seconds: float) -> None:
         record = {"scores": scores, "seconds": round(seconds, 3), **self.identity}
-        write_atomically(self.path, json.dumps(record, indent=1))
+        files = {self.path.name: json.dumps(record, indent=1)}
+        OutputFolder(self.path.parent).write(files, protected=True)
 
     def lock(self) -> FileLock:
         """Held while the run is under way. The system frees it if its holder dies."""
