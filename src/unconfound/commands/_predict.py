@@ -2,12 +2,13 @@
 
 import csv
 import io
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
-from unconfound.commands.engine import open_answerer
+from unconfound.commands.engine import Answerer, open_answerer
 from unconfound.commands.models import PathLike
 from unconfound.console import printable, warn
 from unconfound.data.cells import spreadsheet_safe
@@ -16,7 +17,7 @@ from unconfound.data.images import Images
 from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
 
-_FLAGS = {True: "true", False: "false", None: "unknown"}
+Cell = str | float | bool | None
 
 
 @dataclass(frozen=True)
@@ -36,32 +37,40 @@ class Predictions:
     unreadable: list[BadFile]
     details: list[Detail] | None = None  # one for each path, if they were asked for
 
+    def columns(self) -> dict[str, Sequence[Cell]]:
+        """The values under each heading, as both the CSV and the server give them."""
+        columns: dict[str, Sequence[Cell]] = {
+            "path": self.paths,
+            "label": self.labels,
+            "confidence": self.confidences,
+        }
+        if self.details is not None:
+            for name in (field.name for field in fields(Detail)):
+                columns[name] = [getattr(detail, name) for detail in self.details]
+        if self.probabilities is not None:
+            for name, values in zip(self.classes, self.probabilities.T, strict=True):
+                columns[f"p({name})"] = values.tolist()
+        return columns
+
     def to_csv(self, for_terminal: bool = False) -> str:
         """Names that a spreadsheet would run as formulas get a leading apostrophe."""
 
-        def cell(name: str) -> str:
+        def cell(heading: str, value: Cell) -> str:
+            if heading == "unfamiliar":
+                return "unknown" if value is None else str(value).lower()
+            if isinstance(value, float):
+                return f"{value:.6f}"
+            name = str(value or "")
             return spreadsheet_safe(printable(name) if for_terminal else name)
 
-        text = io.StringIO()
+        text, columns = io.StringIO(), self.columns()
         # With these line ends, the writer would leave a carriage return in a name unquoted.
         has_return = any("\r" in name for name in (*self.classes, *self.paths))
         table = csv.writer(
             text, lineterminator="\n", quoting=csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
         )
-        header = ["path", "label", "confidence"]
-        if self.details is not None:
-            header += ["second_label", "margin", "unfamiliar"]
-        if self.probabilities is not None:
-            header += [cell(f"p({name})") for name in self.classes]
-        table.writerow(header)
-        for row, (path, label) in enumerate(zip(self.paths, self.labels, strict=True)):
-            cells = [cell(path), cell(label or ""), f"{self.confidences[row]:.6f}"]
-            if self.details is not None:
-                more = self.details[row]
-                cells += [cell(more.second_label), f"{more.margin:.6f}", _FLAGS[more.unfamiliar]]
-            if self.probabilities is not None:
-                cells += [f"{number:.6f}" for number in self.probabilities[row]]
-            table.writerow(cells)
+        table.writerow(cell("", heading) for heading in columns)
+        table.writerows(map(cell, columns, row) for row in zip(*columns.values(), strict=True))
         return text.getvalue()
 
 
@@ -88,10 +97,15 @@ def predict(
             "Exported files and models of format 1 have no rule for it. Name the folder of a new "
             "fit, or use 'unconfound check' with --reference."
         )
-    classes, decision = answerer.predictor.classes, answerer.predictor.decision
     images = images.decoded_with(answerer.predictor.decoding)
     unreadable = find_bad(images)
     images = images.subset(np.delete(np.arange(len(images)), [bad.index for bad in unreadable]))
+    return replace(answer(answerer, images, probabilities, details), unreadable=unreadable)
+
+
+def answer(answerer: Answerer, images: Images, probabilities: bool, details: bool) -> Predictions:
+    """The predictions for images that are known to be readable."""
+    classes, decision = answerer.predictor.classes, answerer.predictor.decision
     labels, confidences, found = [], [], []
     kept = [np.empty((0, len(classes)), dtype=np.float32)]
     for piece, unfamiliar in answerer.answers(images):
@@ -104,9 +118,7 @@ def predict(
             found += _details(classes, piece, chosen, unfamiliar)
     names = [images.name(index) for index in range(len(images))]
     table = np.concatenate(kept) if probabilities else None
-    return Predictions(
-        classes, names, labels, confidences, table, unreadable, found if details else None
-    )
+    return Predictions(classes, names, labels, confidences, table, [], found if details else None)
 
 
 def _details(

@@ -1,6 +1,7 @@
 """From an image file to 8-bit RGB pixels. `reader` picks the format's reader: one file each."""
 
 from unconfound.data.decoding.reader import (
+    FileInMemory,
     Source,
     Traits,
     UnreadableImage,
@@ -16,6 +17,7 @@ __all__ = [
     "DEFAULT_DECODING",
     "FORMAT_1_DECODING",
     "Decoding",
+    "FileInMemory",
     "Slice",
     "Source",
     "Traits",

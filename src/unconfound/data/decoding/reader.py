@@ -1,5 +1,6 @@
 """Decoding an image with the reader of its format, and saying why that fails."""
 
+import io
 import re
 import stat
 from collections.abc import Iterator
@@ -22,7 +23,6 @@ from unconfound.errors import UnconfoundError
 
 MAX_PIXELS = 150_000_000
 
-Source = Path | Image.Image
 
 _TOO_LARGE = f"more than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
 # How the decoders word a valid file that is beyond them.
@@ -36,6 +36,17 @@ class UnreadableImage(UnconfoundError):
 
     def __str__(self) -> str:
         return f"Cannot read the image {self.name}: {self.reason}."
+
+
+@dataclass(frozen=True)
+class FileInMemory:
+    """The bytes of an image file. Its name is never opened."""
+
+    filename: str
+    content: bytes
+
+
+Source = Path | FileInMemory | Image.Image
 
 
 @dataclass(frozen=True)
@@ -81,13 +92,13 @@ def verify(source: Source, decoding: Decoding = DEFAULT_DECODING) -> None:
 @contextmanager
 def opened(source: Source, decoding: Decoding = DEFAULT_DECODING) -> Iterator[ImageFile]:
     """Check the header, and turn whatever a decoder raises in the block into our own error."""
-    is_file = not isinstance(source, Image.Image)
-    name = str(source) if is_file else getattr(source, "filename", "") or "in memory"
+    name = getattr(source, "filename", "" if isinstance(source, Image.Image) else str(source))
+    name = name or "in memory"
     try:
         if isinstance(source, Image.Image):
             yield _within_limit(PillowFile(source, decoding))
         else:
-            with _regular_file(Path(source)) as file:
+            with _binary_file(source) as file:
                 yield _within_limit(_open(file, formats.suffix_of(name), decoding))
     except (UnreadableImage, MemoryError):
         raise
@@ -95,17 +106,18 @@ def opened(source: Source, decoding: Decoding = DEFAULT_DECODING) -> Iterator[Im
         raise UnreadableImage(name, _reason(error)) from error
 
 
-def _regular_file(path: Path) -> IO[bytes]:
-    status = path.stat()
-    if not stat.S_ISREG(status.st_mode):
+def _binary_file(source: Path | FileInMemory) -> IO[bytes]:
+    if isinstance(source, FileInMemory):
+        return io.BytesIO(source.content)
+    if not stat.S_ISREG(Path(source).stat().st_mode):
         raise Unsupported("not a file")
-    if status.st_size == 0:
-        raise Unsupported("the file is empty")
-    return path.open("rb")
+    return Path(source).open("rb")
 
 
 def _open(file: IO[bytes], suffix: str, decoding: Decoding) -> ImageFile:
-    kind = formats.format_of(file.read(formats.HEADER_BYTES))
+    if not (header := file.read(formats.HEADER_BYTES)):
+        raise Unsupported("the file is empty")
+    kind = formats.format_of(header)
     file.seek(0)
     if kind == "DICOM":
         _require("pydicom", "DICOM files")
