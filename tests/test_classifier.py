@@ -121,7 +121,7 @@ def test_a_model_is_saved_even_if_its_images_have_gone(tmp_path):
 def test_a_target_too_small_to_adapt_to_is_left_out_with_a_warning():
     X, y = toy.blobs()
     with pytest.warns(UnconfoundWarning, match="not used"):
-        assert not quick().fit(X, y, target=X[:5]).record_["recipe"]["adapt"]
+        assert "adapt" not in quick().fit(X, y, target=X[:5]).record_["recipe"]
 
 
 def test_a_class_of_one_is_trained_on_and_named_as_not_validated():

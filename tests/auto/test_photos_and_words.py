@@ -221,7 +221,7 @@ def test_where_no_object_stands_out_the_background_is_not_taken_away(towers, mon
     asked = make_config(backbone=towers["backbone"], settings=settings, **options)
     setup = set_up(read_data(PIXELS, PLACES, asked), asked)
     covariates = setup.covariates
-    only_asked = covariates.log_propensities((), names=covariates.insisted)
+    only_asked = covariates.adjustment((), names=covariates.insisted).offsets
     torch.testing.assert_close(covariates.offsets((), setup.data.fold), only_asked)
     assert not {"background", "style"} & (set(covariates.names) - set(covariates.faded))
 

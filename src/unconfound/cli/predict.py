@@ -27,13 +27,13 @@ def predict(
     device: Device = "auto",
     plugin: Plugins = (),
 ) -> int:
-    """Label images, as CSV.
+    """Label images, or give each its number, as CSV.
 
     Args:
         model: A folder that fit wrote, or a file that export wrote.
         paths: Image files, folders or lists.
         out: Write the CSV to this file.
-        probabilities: Add a column for each class.
+        probabilities: Add a column for each class or label.
         details: Add the second choice, the margin over it, and whether the image is unfamiliar.
     """
     from unconfound import commands

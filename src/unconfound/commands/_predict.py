@@ -2,7 +2,6 @@
 
 import csv
 import io
-from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -16,8 +15,10 @@ from unconfound.data.checking import BadFile, find_bad
 from unconfound.data.images import Images
 from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
+from unconfound.model.predictor import Predictor
 
 Cell = str | float | bool | None
+_FLAGS = {True: "true", False: "false", None: "unknown"}
 
 
 @dataclass(frozen=True)
@@ -29,48 +30,57 @@ class Detail:
 
 @dataclass(frozen=True)
 class Predictions:
+    """`labels`, `confidences` and `details` are the columns of a model of classes."""
+
     classes: list[str]
     paths: list[str]
-    labels: list[str | None]  # None where the model leaves the image to a person
-    confidences: list[float]
+    answers: dict[str, list[Any]]  # the columns between the path and the probabilities
     probabilities: np.ndarray | None  # paths x classes, if they were asked for
     unreadable: list[BadFile]
-    details: list[Detail] | None = None  # one for each path, if they were asked for
 
-    def columns(self) -> dict[str, Sequence[Cell]]:
+    @property
+    def labels(self) -> list[str | None]:
+        """None where the model leaves the image to a person."""
+        return self.answers["label"]
+
+    @property
+    def confidences(self) -> list[float]:
+        return self.answers["confidence"]
+
+    @property
+    def details(self) -> list[Detail] | None:
+        if "margin" not in self.answers:
+            return None
+        return list(map(Detail, *(self.answers[field.name] for field in fields(Detail))))
+
+    def columns(self) -> dict[str, list[Any]]:
         """The values under each heading, as both the CSV and the server give them."""
-        columns: dict[str, Sequence[Cell]] = {
-            "path": self.paths,
-            "label": self.labels,
-            "confidence": self.confidences,
-        }
-        if self.details is not None:
-            for name in (field.name for field in fields(Detail)):
-                columns[name] = [getattr(detail, name) for detail in self.details]
+        table = {"path": self.paths, **self.answers}
         if self.probabilities is not None:
-            for name, values in zip(self.classes, self.probabilities.T, strict=True):
-                columns[f"p({name})"] = values.tolist()
-        return columns
+            table |= zip(
+                map("p({})".format, self.classes), self.probabilities.T.tolist(), strict=True
+            )
+        return table
 
     def to_csv(self, for_terminal: bool = False) -> str:
         """Names that a spreadsheet would run as formulas get a leading apostrophe."""
 
         def cell(heading: str, value: Cell) -> str:
             if heading == "unfamiliar":
-                return "unknown" if value is None else str(value).lower()
+                return _FLAGS[None if value is None else bool(value)]
             if isinstance(value, float):
-                return f"{value:.6f}"
+                return f"{value:.7g}" if heading in ("value", "low", "high") else f"{value:.6f}"
             name = str(value or "")
             return spreadsheet_safe(printable(name) if for_terminal else name)
 
-        text, columns = io.StringIO(), self.columns()
+        text, table = io.StringIO(), self.columns()
         # With these line ends, the writer would leave a carriage return in a name unquoted.
         has_return = any("\r" in name for name in (*self.classes, *self.paths))
-        table = csv.writer(
+        writer = csv.writer(
             text, lineterminator="\n", quoting=csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
         )
-        table.writerow(cell("", heading) for heading in columns)
-        table.writerows(map(cell, columns, row) for row in zip(*columns.values(), strict=True))
+        writer.writerow(cell("", heading) for heading in table)
+        writer.writerows(map(cell, table, row) for row in zip(*table.values(), strict=True))
         return text.getvalue()
 
 
@@ -97,6 +107,8 @@ def predict(
             "Exported files and models of format 1 have no rule for it. Name the folder of a new "
             "fit, or use 'unconfound check' with --reference."
         )
+    if probabilities and answerer.predictor.task.name == "number":
+        raise UnconfoundError("This model predicts a number. Leave out --probabilities.")
     images = images.decoded_with(answerer.predictor.decoding)
     unreadable = find_bad(images)
     images = images.subset(np.delete(np.arange(len(images)), [bad.index for bad in unreadable]))
@@ -105,28 +117,38 @@ def predict(
 
 def answer(answerer: Answerer, images: Images, probabilities: bool, details: bool) -> Predictions:
     """The predictions for images that are known to be readable."""
-    classes, decision = answerer.predictor.classes, answerer.predictor.decision
-    labels, confidences, found = [], [], []
-    kept = [np.empty((0, len(classes)), dtype=np.float32)]
+    predictor = answerer.predictor
+    probabilities = probabilities and predictor.task.name != "number"
+    kept = [np.empty((0, len(predictor.task.columns)), dtype=np.float32)]
+    columns = _columns(predictor, kept[0], details)
     for piece, unfamiliar in answerer.answers(images):
-        chosen, confidence, _ = decision.decide(piece, classes)
-        labels += decision.labels(piece, classes)
-        confidences += confidence.tolist()
+        for heading, cells in _columns(predictor, piece, details, unfamiliar).items():
+            columns[heading] += cells
         if probabilities:
             kept.append(piece)
-        if details:
-            found += _details(classes, piece, chosen, unfamiliar)
     names = [images.name(index) for index in range(len(images))]
     table = np.concatenate(kept) if probabilities else None
-    return Predictions(classes, names, labels, confidences, table, [], found if details else None)
+    return Predictions(predictor.classes, names, columns, table, [])
 
 
-def _details(
-    classes: list[str], piece: np.ndarray, chosen: np.ndarray, unfamiliar: np.ndarray | None
-) -> list[Detail]:
-    others = np.where(np.arange(len(classes)) == chosen[:, None], -1, piece)
-    ranked = np.stack([chosen, others.argmax(1)], axis=1)
-    first, second = np.take_along_axis(piece, ranked, axis=1).T
-    names = [classes[number] for number in ranked[:, 1]]
-    flags = [None] * len(piece) if unfamiliar is None else unfamiliar.tolist()
-    return list(map(Detail, names, (first - second).tolist(), flags))
+def _columns(
+    predictor: Predictor, answers: np.ndarray, details: bool, unfamiliar: np.ndarray | None = None
+) -> dict[str, list[Any]]:
+    """`predict`'s columns for these rows of `predictor.probabilities`."""
+    task, classes = predictor.task, predictor.classes
+    columns: dict[str, list[Any]]
+    if task.name == "number":
+        columns = dict(zip(task.columns, answers.T.tolist(), strict=True))
+    elif task.name == "labels":
+        columns = {"labels": task.words(answers)}
+    else:
+        chosen, confidence, _ = predictor.decision.decide(answers, classes)
+        labels = predictor.decision.labels(answers, classes)
+        columns = {"label": labels, "confidence": confidence.tolist()}
+        if details:
+            others = np.where(np.arange(len(classes)) == chosen[:, None], -1, answers)
+            columns["second_label"] = [classes[number] for number in others.argmax(1)]
+            columns["margin"] = (confidence - others.max(1)).tolist()
+    if details:
+        columns["unfamiliar"] = [None] * len(answers) if unfamiliar is None else unfamiliar.tolist()
+    return columns

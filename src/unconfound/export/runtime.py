@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
 from unconfound.model.decision import Decision
 from unconfound.model.predictor import Predictor
-from unconfound.targets import task_from_json
+from unconfound.targets import Labels, Number, task_from_json
 
 PRODUCER = "unconfound"
 PROBABILITIES = "probabilities"
@@ -138,10 +139,23 @@ class ExportedModel(GraphRunner):
     def __init__(self, path: str | os.PathLike[str], *, threads: int | None = None) -> None:
         super().__init__(open_file(Path(path).expanduser(), threads), str(path))
 
-    def predict(self, X: Any) -> list[str | None]:
-        """The label of each image, or None where the model leaves it to a person."""
-        return self.decision.labels(self.predict_proba(X), self.classes)
+    def predict(self, X: Any) -> list[Any]:
+        """Each image's class (None if it is left to a person), list of labels, or number."""
+        answers, task = self.probabilities(read_unlabelled(X)), self.task
+        if isinstance(task, Labels):
+            return [list(compress(task.names, row)) for row in task.present(answers)]
+        if isinstance(task, Number):
+            return answers[:, 0].tolist()
+        return self.decision.labels(answers, self.classes)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """N x classes, in the order of `classes`."""
+        """N x classes or labels, in the order of `classes`."""
+        if isinstance(self.task, Number):
+            raise UnconfoundError("This model predicts a number. Use predict or predict_interval.")
         return self.probabilities(read_unlabelled(X))
+
+    def predict_interval(self, X: Any) -> np.ndarray:
+        """N x 2: the ends of each number's 90% interval."""
+        if not isinstance(self.task, Number):
+            raise UnconfoundError("Only a number has an interval. Use predict_proba.")
+        return self.probabilities(read_unlabelled(X))[:, 1:]

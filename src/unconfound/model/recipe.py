@@ -43,9 +43,7 @@ class Recipe:
         return ", ".join([self.method, *words])
 
     def to_json(self) -> dict[str, Any]:
-        return {"method": self.method, "ignore": (), "adjust": False, "adapt": False} | dict(
-            sorted(self.steps)
-        )
+        return {"method": self.method, "ignore": ()} | dict(sorted(self.steps))
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Recipe":

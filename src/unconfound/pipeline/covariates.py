@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from unconfound.audit import measure_cues
-from unconfound.audit.propensity import log_propensities
 from unconfound.backbones.views.lens import Lens
 from unconfound.console import warn
 from unconfound.cues import cue_names, get_cue
@@ -15,6 +14,7 @@ from unconfound.cues.available import read_cues
 from unconfound.cues.concept import concept_cue
 from unconfound.cues.cue import view_cues
 from unconfound.cues.photo_features import PhotoFeatures
+from unconfound.pipeline.adjustment import Adjustment, adjustment
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.datasets import Cues, Datasets
 from unconfound.pipeline.inputs import Fold
@@ -31,7 +31,7 @@ class Covariates:
 
     def __init__(self, datasets: Datasets, config: Config, lens: Lens | None) -> None:
         self._datasets, self._config, self._lens = datasets, config, lens
-        self._known: dict[tuple[object, ...], Tensor] = {}
+        self._known: dict[tuple[object, ...], Adjustment] = {}
         self._has_views = datasets.frontend.preprocessing.views is not None
         adjust = config.settings.get("adjust")
         has_words = bool(lens and lens.text)
@@ -69,16 +69,21 @@ class Covariates:
     def acting(self) -> list[str]:
         return [name for name in self.names if name not in self.faded]
 
-    def log_propensities(
+    def adjustment(
         self, ignore: Cues, with_validation: bool = False, names: list[str] | None = None
-    ) -> Tensor:
-        """log p(y | cues) of every labelled row, from what the interventions leave."""
+    ) -> Adjustment:
+        """For every labelled row, from what the interventions leave."""
         names = self.names if names is None else names
         if (key := (ignore, with_validation, *names)) not in self._known:
-            data = self._datasets.data
-            pool = torch.arange(len(data.label)) if with_validation else data.fold.train
-            values = self._values(ignore, names)
-            self._known[key] = log_propensities(values, data.label, data.clusters, pool)
+            data, rows = self._datasets.data, torch.arange(len(self._datasets.data.label))
+            self._known[key] = adjustment(
+                data.task,
+                self._values(ignore, names),
+                data.label,
+                data.clusters,
+                rows if with_validation else data.fold.train,
+                lambda: self._datasets.for_scoring(ignore, rows).x(rows).cpu().numpy(),
+            )
         return self._known[key]
 
     def offsets(self, ignore: Cues, fold: Fold) -> Tensor:
@@ -88,11 +93,12 @@ class Covariates:
         insisted on fade out.
         """
         is_refit = bool(torch.isin(self._datasets.data.fold.val, fold.train).any())
-        of_all = self.log_propensities(ignore, is_refit)
+        of_all = self.adjustment(ignore, is_refit).offsets
         if not self._has_views:
             return of_all
-        of_insisted = self.log_propensities(ignore, is_refit, self.insisted)
-        return torch.lerp(of_insisted, of_all, self.standing_out).log_softmax(1)
+        of_insisted = self.adjustment(ignore, is_refit, self.insisted).offsets
+        task = self._datasets.data.task
+        return task.link(task.mean(torch.lerp(of_insisted, of_all, self.standing_out)))
 
     def _values(self, ignore: Cues, names: list[str]) -> list[np.ndarray]:
         values = []

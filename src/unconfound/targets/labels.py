@@ -26,6 +26,7 @@ class Labels(Target):
     score_name = "mean ROC AUC"
     no_calibration: ClassVar = {"slopes": (), "intercepts": (), "thresholds": ()}
 
+    log_odds: tuple[float, ...] = ()  # of each label in training. A logit says how far from them.
     # One for each label, or none before calibration.
     slopes: tuple[float, ...] = ()
     intercepts: tuple[float, ...] = ()
@@ -33,8 +34,9 @@ class Labels(Target):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_finite(*self.slopes, *self.intercepts, *self.thresholds)
+        check_finite(*self.log_odds, *self.slopes, *self.intercepts, *self.thresholds)
         counts = {len(self.slopes), len(self.intercepts), len(self.thresholds)}
+        counts.add(len(self.log_odds))
         if len(self.slopes) != len(self.intercepts) or counts - {0, len(self.names)}:
             raise ValueError("its task is not valid")
 
@@ -47,7 +49,8 @@ class Labels(Target):
                 "No label is present in some training examples and absent from others, so there "
                 "is nothing to learn. Check the labels, or give --label-column."
             )
-        return cls(tuple(names))
+        odds = ((y == 1).sum(0) + 1) / ((y == 0).sum(0) + 1)
+        return cls(tuple(names), tuple(np.log(odds).tolist()))
 
     def __str__(self) -> str:
         return f"{len(self.names):,} label{'s' * (len(self.names) != 1)}"
@@ -75,13 +78,14 @@ class Labels(Target):
     def log_likelihood(self, logits: Tensor, y: Tensor) -> Tensor:
         from torch.nn.functional import logsigmoid
 
-        return (logsigmoid(logits * (2 * y.nan_to_num() - 1)) * ~y.isnan()).sum(-1)
+        margins = (logits + self._prior(logits)) * (2 * y.nan_to_num() - 1)
+        return (logsigmoid(margins) * ~y.isnan()).sum(-1)
 
     def mean(self, logits: Tensor) -> Tensor:
-        return logits.sigmoid()
+        return (logits + self._prior(logits)).sigmoid()
 
     def link(self, mean: Tensor) -> Tensor:
-        return mean.clamp_min(1e-30).log() - (1 - mean).clamp_min(1e-7).log()
+        return mean.clamp_min(1e-30).log() - (1 - mean).clamp_min(1e-7).log() - self._prior(mean)
 
     def credit(self, logits: Tensor, y: Tensor) -> Tensor:
         """Its mean is the labels' mean ROC AUC. A pair in the wrong order costs both its rows."""
@@ -104,8 +108,9 @@ class Labels(Target):
 
     def calibrated(self, logits: Tensor, y: Tensor) -> Self:
         """Platt's scaling for each label, and the threshold of its best expected F1."""
-        pairs = zip(logits.double().T.numpy(), y.T.numpy(), strict=True)
-        slopes, intercepts = zip(*(_platt(scores, truth) for scores, truth in pairs), strict=True)
+        priors = self.log_odds or [0.0] * len(self.names)
+        fitted = map(_platt, logits.double().T.numpy(), y.T.numpy(), priors)
+        slopes, intercepts = zip(*fitted, strict=True)
         task = replace(self, slopes=slopes, intercepts=intercepts)
         probabilities = task.mean(task.scaled(logits.double())).numpy()
         return replace(task, thresholds=tuple(map(_f1_threshold, probabilities.T)))
@@ -122,6 +127,9 @@ class Labels(Target):
     def words(self, answers: np.ndarray) -> list[str]:
         return ["; ".join(np.array(self.names)[row]) for row in self.present(answers)]
 
+    def _prior(self, like: Tensor) -> Tensor:
+        return like.new_tensor(self.log_odds or 0.0)
+
 
 def _misranked(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Each row's part of 1 - AUC, as a mean over the rows."""
@@ -133,7 +141,7 @@ def _misranked(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return cost
 
 
-def _platt(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+def _platt(scores: np.ndarray, truth: np.ndarray, log_odds: float) -> tuple[float, float]:
     """The likeliest slope and intercept. A standard normal prior keeps a rare label's in place."""
     from scipy.optimize import minimize
 
@@ -141,7 +149,7 @@ def _platt(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
 
     def loss(point: np.ndarray) -> float:
         log_slope, intercept = point
-        margins = signs * (np.exp(log_slope) * scores + intercept)
+        margins = signs * (np.exp(log_slope) * scores + intercept + log_odds)
         return np.logaddexp(0, -margins).sum() + point @ point / 2
 
     log_slope, intercept = minimize(loss, np.zeros(2), bounds=[(-5, 3), (-20, 20)]).x

@@ -2,12 +2,13 @@
 
     P(y | do(x)) = sum_z P(z | x) sum_x' P(y | z, x') P(x')                               (Eq. 2)
 
-In training, x' is another image of the same class, seen through a branch too weak for shape, so
-the branch takes up the shortcut. Prediction averages probabilities over draws of x' from P(x').
+In training, x' is another image with a like label, seen through a branch too weak for shape, so
+the branch takes up the shortcut. Prediction averages E[y] over draws of x' from P(x').
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import ClassVar, Literal
 
 import torch
@@ -23,9 +24,11 @@ from unconfound.methods.frontdoor import mediators
 from unconfound.methods.frontdoor.branches import BranchKind, make_branch
 from unconfound.settings import setting
 from unconfound.stats.gaussian import synthetic
+from unconfound.targets import Number
 
 # Activations that are computed at once. A CPU is fastest while they fit in its cache.
 _ACTIVATIONS_AT_ONCE = {"cpu": 2**19, "accelerator": 2**26}
+_BATCHES_TO_RESCALE = 8
 
 
 @dataclass(frozen=True)
@@ -128,6 +131,22 @@ class FrontDoor(Method):
 
     @torch.no_grad()
     def finish(self, batches: Iterable[Batch]) -> None:
+        if not isinstance(self.task.target, Number):
+            return self.draw_bank(batches)
+        some = list(islice(batches, _BATCHES_TO_RESCALE))
+        self.draw_bank(some)
+        return self._rescale(some)
+
+    def _rescale(self, batches: list[Batch]) -> None:
+        """Averaging over x' pulls a number towards its mean. Least squares restores the spread."""
+        y = torch.cat([batch.label for batch in batches])
+        averaged = torch.cat([self(batch.x)[:, 0] for batch in batches])
+        centred = averaged - averaged.mean()
+        slope = centred @ y / (centred @ centred + 1e-6)
+        self.classifier.weight.mul_(slope)
+        self.classifier.bias.add_(y.mean() - torch.cat([self(b.x) for b in batches]).mean())
+
+    def draw_bank(self, batches: Iterable[Batch]) -> None:
         encoded = self.bank[:0]
         for batch in batches:
             encoded = torch.cat([encoded, self.encode_context(self.contexts(batch))])

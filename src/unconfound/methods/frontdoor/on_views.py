@@ -57,8 +57,10 @@ class FrontDoorOnViews(FrontDoor):
             terms["background_alone"] = batch.cross_entropy(alone + log_prior)
         return terms
 
-    @torch.no_grad()
-    def finish(self, batches: Iterable[Batch]) -> None:
+    def draw_bank(self, batches: Iterable[Batch]) -> None:
+        if self.task.target.name != "classes":
+            super().draw_bank(batches)
+            return
         pairs = [(self.encode_context(self.contexts(batch)), batch.label) for batch in batches]
         encoded, label = (torch.cat(column) for column in zip(*pairs, strict=True))
         self.fill_bank(encoded[evenly_by_class(label.cpu(), len(self.bank))])

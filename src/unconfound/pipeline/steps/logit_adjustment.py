@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from unconfound.audit.propensity import independence_weights
 from unconfound.errors import UnconfoundError
 from unconfound.model.recipe import Recipe
 from unconfound.pipeline.steps.proposal import MOST_ODDS, Proposal, SearchState, Shift
@@ -40,25 +39,36 @@ class LogitAdjustment(Step):
         is_usual = self.setup.config.method == "auto" and self.setup.has_views
         return bool(self.setup.covariates.insisted or (is_usual and self.setup.covariates.names))
 
+    @property
+    def _is_possible(self) -> bool:
+        """A number's offsets are sized by a linear model, which can read only features."""
+        return self.setup.regime == "features" or self.setup.data.task.name != "number"
+
+    def check(self, value: bool) -> None:
+        if not self._is_possible:
+            raise UnconfoundError(
+                "A number can be adjusted for cues and concepts only on a frozen backbone. "
+                "Name one with --backbone, without --finetune, or remove a cue with --ignore."
+            )
+
     def propose(self, state: SearchState) -> Proposal | None:
         """The opposite of what the recipe does now."""
         covariates, recipe, held_out = self.setup.covariates, state.recipe, state.held_out
         is_adjusted = bool(recipe.value(self.name))
         other = recipe.taking(adjust=not is_adjusted)
         is_decided = self.settings.adjust is not None or covariates.insisted or state.kept
-        if is_decided or other in state.proposed or state.audit is None:
+        if is_decided or other in state.proposed or state.audit is None or not self._is_possible:
             return None
         flagged = [cue for cue in state.audit.cues if cue.flagged]
         suspects = [cue for cue in flagged if cue.name in covariates.names]
         if not suspects:
             return None
 
-        propensities = covariates.log_propensities(recipe.ignore)
-        weights = independence_weights(propensities, self.setup.data.label)
+        weights = covariates.adjustment(recipe.ignore).weights
         errors = 1 - held_out.accuracy(), 1 - held_out.accuracy(weights[held_out.rows])
         # Hard images raise the reweighted error on any data. A shortcut multiplies it.
         odds = 1 if is_adjusted else max(0, 1 - errors[0] / max(errors[1], 1e-9)) ** 2
-        shift = Shift(torch.full((propensities.shape[1],), MOST_ODDS * odds), (), weights)
+        shift = Shift(torch.tensor([MOST_ODDS * odds]), (), weights)
         finding = " ".join(cue.sentence(state.audit.chance) for cue in suspects[:2])
         names = tuple(cue.name for cue in suspects)
         return Proposal(other, finding, shift, *(((), names) if is_adjusted else (names, ())))
