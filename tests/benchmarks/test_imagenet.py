@@ -11,8 +11,8 @@ from safetensors.torch import load_file, save_file
 
 from unconfound.benchmarks import bench
 from unconfound.benchmarks.datasets.heads import Head, pretrained_head, wordnet_ids
+from unconfound.benchmarks.tasks.imagenet import rendered_classes
 from unconfound.benchmarks.tasks.imagenet_9 import VARIANTS, ImageNet9, coarse_classes
-from unconfound.benchmarks.tasks.imagenet_r import rendered_classes
 from unconfound.errors import UnconfoundError
 
 GOLDFISH, BEAGLE, SOAP = "n01443537", "n02088364", "n04254120"  # indices 1, 162 and 804

@@ -12,8 +12,7 @@ from PIL import Image
 
 from unconfound.benchmarks import bench
 from unconfound.benchmarks.benchmark import benchmark_class
-from unconfound.benchmarks.datasets import photos
-from unconfound.benchmarks.tasks import pacs, pacs_confounded
+from unconfound.benchmarks.tasks import domains, pacs_confounded, photos
 from unconfound.benchmarks.tasks.imageclef import CLASSES, read_entries
 from unconfound.console import UnconfoundWarning
 from unconfound.errors import UnconfoundError
@@ -59,7 +58,7 @@ def test_pacs_leaves_one_domain_out(run, tmp_path):
 
 
 def test_pacs_dev_is_a_fixed_subset_with_uneven_classes(tmp_path, monkeypatch):
-    monkeypatch.setattr(pacs, "_DEV_CLASS_SIZES", (1, 3))
+    monkeypatch.setattr(domains, "_DEV_CLASS_SIZES", (1, 3))
     write_domains(tmp_path / "pacs", per_class=4)
     first, second = (make("pacs-dev", tmp_path).test("photo") for _ in range(2))
     assert sorted(Counter(first.labels).values()) == [1, 3]

@@ -10,8 +10,8 @@ from made_up_data import write_cifar, write_domains, write_mnist
 
 from unconfound.benchmarks import bench
 from unconfound.benchmarks.benchmark import AUTO, ERM_CLEAN, benchmark_class, benchmark_names
-from unconfound.benchmarks.datasets import mnist
-from unconfound.benchmarks.datasets.cifar import read_cifar
+from unconfound.benchmarks.datasets import small_images
+from unconfound.benchmarks.datasets.small_images import read_cifar
 from unconfound.benchmarks.runner.rows import choose_rows, config_for
 from unconfound.benchmarks.tasks.shifted_mnist import shift
 from unconfound.errors import UnconfoundError
@@ -173,10 +173,10 @@ def test_mnist_is_downloaded_only_without_data(data, monkeypatch):
     def offline(download, folder):
         raise UnconfoundError(f"Cannot download {download.url}.")
 
-    monkeypatch.setattr(mnist, "fetch", offline)
-    assert len(mnist.read_mnist(data / "mnist")[0]) == 300
+    monkeypatch.setattr(small_images, "fetch", offline)
+    assert len(small_images.read_mnist(data / "mnist")[0]) == 300
     with pytest.raises(UnconfoundError, match=r"Cannot download .*train-images.*with --data"):
-        mnist.read_mnist(None)
+        small_images.read_mnist(None)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 import toy
 from made_up_data import write_domains
 
-from unconfound.benchmarks.datasets.lopsided import skewed, with_absent_classes
+from unconfound.benchmarks.datasets.sampling import skewed, with_absent_classes
 from unconfound.benchmarks.datasets.source_model import SourceModel
 from unconfound.benchmarks.tasks.trust import Trust
 from unconfound.data.examples import Examples

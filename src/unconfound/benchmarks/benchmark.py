@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -92,6 +93,7 @@ class Benchmark:
     metrics: ClassVar[Mapping[str, Metric]] = {"accuracy": Metric("Accuracy")}
     variants: ClassVar[tuple[Row, ...]] = ()  # rows beside the methods, or in their place
     rows: ClassVar[tuple[str, ...]] = ()  # run unless others are asked for; empty for all
+    splits: ClassVar[tuple[str, ...]] = ("test",)  # unless `trials` says otherwise
     has_groups: ClassVar[bool] = False  # in the training data
     allows_oracle: ClassVar[bool] = True
 
@@ -100,7 +102,7 @@ class Benchmark:
 
     def trials(self, row: Row) -> Trials:
         """What this row trains on, and where it is tested. Reads no data."""
-        raise NotImplementedError
+        return {"train": self.splits}
 
     def training(self, trial: str) -> Examples:
         """Images or embeddings. Rows whose split is `val` validate; else some are held out."""
@@ -137,6 +139,11 @@ def right_answers(
         logits.argmax(1) for logits in model.apply(predict or model.logits, test.inputs, precision)
     ]
     return np.array(model.classes)[np.concatenate(guesses)] == test.labels
+
+
+def with_mean(by_split: Mapping[str, float], count: int) -> Mapping[str, float]:
+    """The columns and their mean, if all `count` of them were run."""
+    return {**by_split, "mean": fmean(by_split.values())} if len(by_split) == count else by_split
 
 
 _BENCHMARKS: dict[str, type[Benchmark]] = {}

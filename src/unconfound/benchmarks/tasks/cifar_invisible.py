@@ -13,8 +13,9 @@ from unconfound.benchmarks.benchmark import (
     Trials,
     register_benchmark,
 )
-from unconfound.benchmarks.datasets.arrays import Pictures, fixed_rng
-from unconfound.benchmarks.datasets.painted import ForTuning, Painted
+from unconfound.benchmarks.datasets.sampling import fixed_rng
+from unconfound.benchmarks.datasets.small_images import Pictures
+from unconfound.benchmarks.tasks.painted import ForTuning, Painted
 from unconfound.data.examples import Examples
 
 _DOMAINS = 2

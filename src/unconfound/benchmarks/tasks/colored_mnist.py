@@ -14,15 +14,14 @@ from unconfound.benchmarks.benchmark import (
     ERM_DEFAULT,
     Metric,
     Profile,
-    Row,
     Scores,
-    Trials,
     register_benchmark,
     right_answers,
 )
-from unconfound.benchmarks.datasets.arrays import Pictures, fixed_rng
-from unconfound.benchmarks.datasets.painted import ForTuning, Painted
-from unconfound.benchmarks.datasets.protocols import PLAIN_ADAM
+from unconfound.benchmarks.datasets.sampling import fixed_rng
+from unconfound.benchmarks.datasets.small_images import Pictures
+from unconfound.benchmarks.protocols import PLAIN_ADAM
+from unconfound.benchmarks.tasks.painted import ForTuning, Painted
 from unconfound.data.examples import Examples
 from unconfound.methods.frontdoor import FrontDoor
 from unconfound.pipeline.fit import Fitted
@@ -88,10 +87,7 @@ class ColoredMnist(Painted):
     }
     variants = (replace(ERM_DEFAULT, backbone="auto"), replace(AUTO, backbone="auto"))
     rows = ("erm", "frontdoor", "frontdoor-z-only", "erm-default", "auto")
-    source = "mnist"
-
-    def trials(self, row: Row) -> Trials:
-        return {"train": ["confounded", "random"]}
+    source, splits = "mnist", ("confounded", "random")
 
     def paint(self, part: Pictures, split: str) -> Examples:
         """The split `random` is coloured with no regard to the digit."""

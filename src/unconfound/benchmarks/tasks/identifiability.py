@@ -17,7 +17,13 @@ from unconfound.benchmarks.benchmark import (
     Trials,
     register_benchmark,
 )
-from unconfound.benchmarks.tasks.converging import as_batch, converge, restarted, source_bound
+from unconfound.benchmarks.tasks.converging import (
+    as_batch,
+    converge,
+    give_true_weights,
+    restarted,
+    source_bound,
+)
 from unconfound.benchmarks.tasks.known_csg import (
     KnownCsg,
     Predictor,
@@ -25,7 +31,6 @@ from unconfound.benchmarks.tasks.known_csg import (
     fisher_divergence,
     leak,
 )
-from unconfound.benchmarks.tasks.true_weights import give_true_weights
 from unconfound.data.examples import Examples
 from unconfound.errors import UnconfoundError
 from unconfound.methods.csg import Csg

@@ -4,11 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import ClassVar
 
-from unconfound.benchmarks.benchmark import Metric, Profile, register_benchmark
-from unconfound.benchmarks.datasets.domains import OneSource
-from unconfound.benchmarks.datasets.folders import Labelled, class_folders, read_lines
-from unconfound.benchmarks.datasets.protocols import FROZEN, PAPERS_CNBB, RESNET_50
-from unconfound.benchmarks.datasets.source import Source, holds
+from unconfound.benchmarks.benchmark import Profile, register_benchmark
+from unconfound.benchmarks.datasets.folders import (
+    Labelled,
+    Source,
+    class_folders,
+    holds,
+    read_lines,
+)
+from unconfound.benchmarks.protocols import FROZEN, PAPERS_CNBB, RESNET_50
+from unconfound.benchmarks.tasks.domains import OneSource, published_by_liu
 from unconfound.data.walk import find_images
 from unconfound.errors import UnconfoundError
 
@@ -50,12 +55,6 @@ _PAPER = Profile(
         "cnbb": {**PAPERS_CNBB, "weight_penalty": 1e-6, "balancing_lr": 1e-4},
     },
 )
-_PUBLISHED = {
-    "erm": {"c>p": 65.5},
-    "svae": {"c>p": 73.3},
-    "csg-ind": {"c>p": 74.0},
-    "csg-da": {"c>p": 75.1},
-}
 
 
 @register_benchmark
@@ -64,7 +63,7 @@ class ImageClef(OneSource):
     summary = "Train on Caltech-256 (c), ImageNet (i) or Pascal VOC (p), and test on the others."
     reference = "Liu et al., NeurIPS 2021, with a fine-tuned ResNet-50"
     profiles: ClassVar = {"frozen": FROZEN, "paper": _PAPER}
-    metrics: ClassVar = {"accuracy": Metric("Accuracy", published=_PUBLISHED)}
+    metrics = published_by_liu("c>p", 65.5, 73.3, 74.0, 75.1)
     domains = _DOMAINS
     source = Source(
         "ImageCLEF-DA",
@@ -75,14 +74,14 @@ class ImageClef(OneSource):
         "beside lists called c_list.txt or list/cList.txt.",
     )
 
-    def read_domain(self, root: Path, domain: str) -> Labelled:
-        lists = [path for name in _LISTS if (path := root / name.format(domain)).is_file()]
+    def read_domain(self, domain: str) -> Labelled:
+        lists = [path for name in _LISTS if (path := self.root / name.format(domain)).is_file()]
         if not lists:
-            return class_folders(root / domain)
+            return class_folders(self.root / domain)
         # The lists' folders are those of their authors' machines, so only file names are matched.
-        present = {path.name: path for path in find_images(root / domain)}
+        present = {path.name: path for path in find_images(self.root / domain)}
         entries = read_entries(lists[0])
-        return [(present.get(name, root / domain / name), label) for name, label in entries]
+        return [(present.get(name, self.root / domain / name), label) for name, label in entries]
 
     def columns(self, by_split: Mapping[str, float]) -> Mapping[str, float]:
         mean = super().columns(by_split).get("mean")

@@ -9,12 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from unconfound.benchmarks.benchmark import Row, Trials, register_benchmark
-from unconfound.benchmarks.datasets.arrays import fixed_rng
-from unconfound.benchmarks.datasets.folders import as_examples, class_folders
+from unconfound.benchmarks.benchmark import register_benchmark
+from unconfound.benchmarks.datasets.folders import Source, as_examples, class_folders, holds
 from unconfound.benchmarks.datasets.heads import Head, wordnet_ids
-from unconfound.benchmarks.datasets.imagenet import TrainedOnImageNet
-from unconfound.benchmarks.datasets.source import Source, holds
+from unconfound.benchmarks.datasets.sampling import fixed_rng
+from unconfound.benchmarks.tasks.imagenet import TrainedOnImageNet
 from unconfound.data.downloads import Download, downloads_folder, fetch_unpacked
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Size
@@ -77,10 +76,7 @@ class ImageNet9(TrainedOnImageNet):
         "Profile small tries 45 adversarial backgrounds, so its figure is an upper bound.",
     )
     allows_oracle = False  # The test labels are not the classes that are trained on.
-    crop = 1.0
-
-    def trials(self, row: Row) -> Trials:
-        return {"imagenet": [*VARIANTS, _ADVERSARIAL]}
+    crop, splits = 1.0, (*VARIANTS, _ADVERSARIAL)
 
     def test(self, split: str) -> Examples:
         variant = "original" if split == _ADVERSARIAL else split

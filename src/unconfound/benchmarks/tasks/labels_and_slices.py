@@ -20,10 +20,10 @@ from unconfound.benchmarks.benchmark import (
     register_benchmark,
 )
 from unconfound.benchmarks.datasets.folders import as_examples
-from unconfound.benchmarks.tasks.pacs import STYLES, Pacs
+from unconfound.benchmarks.tasks.domains import STYLES, Pacs
 from unconfound.benchmarks.tasks.pacs_confounded import PacsConfounded, PacsConfoundedDev
 from unconfound.benchmarks.tasks.pets_on_scenes import PetsOnScenes
-from unconfound.benchmarks.tasks.train_and_test import Waste
+from unconfound.benchmarks.tasks.photos import Waste
 from unconfound.benchmarks.tasks.waterbirds import Waterbirds, WaterbirdsDev
 from unconfound.cues.photo_features import PhotoFeatures
 from unconfound.data.examples import Examples

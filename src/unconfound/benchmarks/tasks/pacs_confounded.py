@@ -7,16 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from unconfound.benchmarks.benchmark import (
-    Row,
-    Trials,
-    register_benchmark,
-)
-from unconfound.benchmarks.datasets.arrays import fixed_rng
-from unconfound.benchmarks.datasets.domains import Domains
+from unconfound.benchmarks.benchmark import register_benchmark
 from unconfound.benchmarks.datasets.folders import pooled
-from unconfound.benchmarks.datasets.photos import BY_GROUP
-from unconfound.benchmarks.tasks.pacs import PACS, STYLES
+from unconfound.benchmarks.datasets.sampling import fixed_rng
+from unconfound.benchmarks.tasks.domains import PACS, STYLES, Domains
+from unconfound.benchmarks.tasks.photos import BY_GROUP
 from unconfound.data.examples import Examples
 from unconfound.data.lists import read_list
 from unconfound.errors import UnconfoundError
@@ -37,9 +32,6 @@ class PacsConfounded(Domains):
     has_groups = True
     source, domains = PACS, STYLES
 
-    def trials(self, row: Row) -> Trials:
-        return {"train": ["test"]}
-
     def training(self, trial: str) -> Examples:
         return self._renamed(_examples(self._parts[0]))
 
@@ -56,7 +48,7 @@ class PacsConfounded(Domains):
 
     def choose(self, cells: Cells) -> tuple[Cells, Cells]:
         """The training and the test images. The classes take the styles in turn."""
-        lists = [PACS.locate(self.data).resolve().parent / name for name in _LISTS]
+        lists = [self.root.resolve().parent / name for name in _LISTS]
         if all(path.is_file() for path in lists):
             return _listed(lists[0]), _listed(lists[1])
         classes = sorted({label for _, label in cells})

@@ -1,29 +1,35 @@
-"""Pets pasted on scenes: a background shortcut with true masks, for development."""
+"""Oxford-IIIT pets (Parkhi, Vedaldi, Zisserman and Jawahar), cut out and pasted on scenes.
+
+A background shortcut with true masks, for development.
+"""
 
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
+from PIL import Image, ImageFilter
 
 from unconfound.backbones.views.objectness import object_masks
-from unconfound.benchmarks.benchmark import (
-    Metric,
-    Row,
-    Scores,
-    Trials,
-    register_benchmark,
-)
-from unconfound.benchmarks.datasets.arrays import fixed_rng
-from unconfound.benchmarks.datasets.folders import Labelled, class_folders
-from unconfound.benchmarks.datasets.pets import PETS, SIDE, overlap, paste
-from unconfound.benchmarks.datasets.photos import BY_GROUP, PHOTO_ROWS, Photos
-from unconfound.benchmarks.tasks.train_and_test import SCENES
+from unconfound.benchmarks.benchmark import Metric, Scores, register_benchmark
+from unconfound.benchmarks.datasets.folders import Labelled, Source, class_folders, holds
+from unconfound.benchmarks.datasets.sampling import fixed_rng
+from unconfound.benchmarks.tasks.photos import BY_GROUP, PHOTO_ROWS, SCENES, Photos
+from unconfound.data.decoding import decode
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
 from unconfound.data.sources import ArrayImages
 from unconfound.pipeline.fit import Fitted
 
+SIDE = 256
+PETS = Source(
+    "Oxford-IIIT Pet",
+    ("pets",),
+    holds("images", "trimaps"),
+    "Get it from https://www.robots.ox.ac.uk/~vgg/data/pets/ and lay some breeds out as "
+    "images/<breed>/<name>.jpg and trimaps/<breed>/<name>.png.",
+)
+_PET = 1  # in a trimap; 2 is the background and 3 the edge
 _TRAINING_SHARE = 0.65
 _COUNTER_EXAMPLE_EVERY = 20
 
@@ -37,9 +43,6 @@ class PetsOnScenes(Photos):
     }
     rows = ("auto", *(row.name for row in PHOTO_ROWS))
     has_groups = True
-
-    def trials(self, row: Row) -> Trials:
-        return {"train": ["test"]}
 
     def training(self, trial: str) -> Examples:
         return self._parts["train"][0]
@@ -85,3 +88,23 @@ class PetsOnScenes(Photos):
 
 def _by_class(files: Labelled) -> dict[str, list[Path]]:
     return {name: [p for p, n in files if n == name] for name in sorted({n for _, n in files})}
+
+
+def paste(pet: Path, scene: Path, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The picture, and the true mask of its pet, which has a random size and place."""
+    side = int(SIDE * rng.uniform(0.45, 0.8))
+    corner = tuple(rng.integers(0, SIDE - side + 1, 2).tolist())
+    trimap = pet.parents[2] / "trimaps" / pet.parent.name / f"{pet.stem}.png"
+    with Image.open(trimap) as marks:
+        outline = Image.fromarray(np.asarray(marks) == _PET).convert("L").resize((side, side))
+    picture, mask = Image.fromarray(decode(scene, (SIDE, SIDE))), Image.new("L", (SIDE, SIDE))
+    soft = outline.filter(ImageFilter.GaussianBlur(1))
+    picture.paste(Image.fromarray(decode(pet, (side, side))), corner, soft)
+    mask.paste(outline, corner)
+    return np.asarray(picture), np.asarray(mask) > 127
+
+
+def overlap(masks: np.ndarray, others: np.ndarray) -> float:
+    """Mean intersection over union."""
+    pairs = zip(masks, others, strict=True)
+    return float(np.mean([(a & b).sum() / max(1, (a | b).sum()) for a, b in pairs]))

@@ -1,10 +1,10 @@
-"""Each removable cue planted in turn, in digits and in photos: does `auto` find and remove it?"""
+"""Does `auto` find and remove each planted cue, and do no harm where there is none?"""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
-from statistics import fmean
 from typing import ClassVar
+
+import numpy as np
 
 from unconfound.audit import audit_examples
 from unconfound.benchmarks.benchmark import (
@@ -16,9 +16,12 @@ from unconfound.benchmarks.benchmark import (
     Scores,
     Trials,
     register_benchmark,
+    with_mean,
 )
-from unconfound.benchmarks.datasets.arrays import Pictures, fixed_rng
-from unconfound.benchmarks.datasets.painted import Reader, reader
+from unconfound.benchmarks.datasets.folders import as_examples, class_folders
+from unconfound.benchmarks.datasets.sampling import fixed_rng, skewed
+from unconfound.benchmarks.datasets.small_images import Parts, Pictures, read_small_images
+from unconfound.benchmarks.tasks.domains import PACS
 from unconfound.benchmarks.tasks.planting import PLANTED_CUES, correlated_values, plant
 from unconfound.data.examples import Examples
 from unconfound.pipeline.fit import Fitted
@@ -62,12 +65,12 @@ class Planted(Benchmark):
 
     def training(self, trial: str) -> Examples:
         kind, cue, correlation = trial.split("-")
-        part = self._read(kind)[0].of_classes(range(_CLASSES))
+        part = read_small_images(kind, self.data)[0].of_classes(range(_CLASSES))
         return _planted(part.at_most(self.profile.training_images), kind, cue, correlation)
 
     def test(self, split: str) -> Examples:
         kind, cue, _ = split.split("-")
-        part = self._read(kind)[1].of_classes(range(_CLASSES))
+        part = read_small_images(kind, self.data)[1].of_classes(range(_CLASSES))
         return _planted(part.at_most(self.profile.test_images), kind, cue, _RANDOM)
 
     def score(self, fitted: Fitted, split: str, test: Examples) -> Scores:
@@ -84,12 +87,7 @@ class Planted(Benchmark):
         }
 
     def columns(self, by_split: Mapping[str, float]) -> Mapping[str, float]:
-        is_whole = len(by_split) == len(_TASKS) * len(self.correlations)
-        return {**by_split, "mean": fmean(by_split.values())} if is_whole else by_split
-
-    @cached_property
-    def _read(self) -> Reader:
-        return reader(self.data)
+        return with_mean(by_split, len(_TASKS) * len(self.correlations))
 
 
 @register_benchmark
@@ -120,3 +118,65 @@ def _planted(part: Pictures, kind: str, cue: str, correlation: str) -> Examples:
     rng = fixed_rng(kind, cue, correlation, len(part))
     values = correlated_values(part.labels, _CLASSES, share, rng)
     return part.examples(plant(cue, part.in_colour(), values, _CLASSES, derive_seed(kind, cue)))
+
+
+_HARMLESS_IMAGES = {
+    "mnist": 5000,
+    "cifar": 10_000,
+    "colour-is-signal": 2000,
+    "colour-and-shape": 2400,
+}
+_TEST_IMAGES = 2000
+_INKS = 3
+_SHAPES = 4
+_SOURCE, _TARGET = "art_painting", "cartoon"
+_TARGET_SPLITS = ("skewed-target", "absent-class")
+
+
+@register_benchmark
+class Harmless(Benchmark):
+    name = "harmless"
+    summary = "No shortcut, colour as the true signal, or a lopsided target: auto beside ERM."
+    metrics: ClassVar = {
+        "accuracy": Metric("Accuracy"),
+        "recipe": Metric("What was chosen, and in how many runs"),
+    }
+    rows = ("erm", "auto", "auto+target")
+
+    def trials(self, row: Row) -> Trials:
+        small = {} if row.takes_target else {task: [task] for task in _HARMLESS_IMAGES}
+        return {**small, _SOURCE: _TARGET_SPLITS}
+
+    def training(self, trial: str) -> Examples:
+        if trial == _SOURCE:
+            return self._style(_SOURCE)
+        return _harmless(trial, self._parts(trial)[0], _HARMLESS_IMAGES[trial])
+
+    def test(self, split: str) -> Examples:
+        if split not in _TARGET_SPLITS:
+            return _harmless(split, self._parts(split)[1], _TEST_IMAGES)
+        target = skewed(self._style(_TARGET))
+        if split == "absent-class":
+            return target.subset(np.flatnonzero(target.labels != min(target.labels)))
+        return target
+
+    def score(self, fitted: Fitted, split: str, test: Examples) -> Scores:
+        record = fitted.model.record
+        chosen = {"recipe": str(record.recipe)} if record.auto else {}
+        return super().score(fitted, split, test) | chosen
+
+    def _style(self, style: str) -> Examples:
+        return as_examples(class_folders(PACS.locate(self.data) / style))
+
+    def _parts(self, task: str) -> Parts:
+        return read_small_images("cifar" if task == "cifar" else "mnist", self.data)
+
+
+def _harmless(task: str, part: Pictures, count: int) -> Examples:
+    if task in ("mnist", "cifar"):
+        return part.at_most(count).examples()
+    needs_shape = task == "colour-and-shape"
+    part = (part.of_classes(range(_SHAPES)) if needs_shape else part).at_most(count)
+    inks = fixed_rng(task, count).integers(0, _INKS, len(part))
+    labels = part.labels * _INKS + inks if needs_shape else inks
+    return Pictures(plant("colour", part.in_colour(), inks, _INKS, seed=0), labels).examples()

@@ -10,8 +10,6 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from unconfound.errors import UnconfoundError, unknown_name
-
 _PATTERN_LEVELS = 2
 
 
@@ -28,10 +26,6 @@ def plant(cue: str, images: np.ndarray, values: np.ndarray, n_values: int, seed:
 
     The looks depend only on `seed` and `n_values`, so training and test images can share them.
     """
-    if cue not in _PLANTERS:
-        raise unknown_name("cue that can be planted", cue, _PLANTERS)
-    if len(values) != len(images) or not np.all((values >= 0) & (values < n_values)):
-        raise UnconfoundError(f"Give one value from 0 to {n_values - 1} for each image.")
     planted = _PLANTERS[cue](
         images.astype(np.float32), values, n_values, np.random.default_rng(seed)
     )

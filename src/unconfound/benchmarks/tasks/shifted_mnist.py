@@ -9,14 +9,13 @@ from unconfound.benchmarks.benchmark import (
     ERM_DEFAULT,
     Metric,
     Profile,
-    Row,
     Settings,
-    Trials,
     register_benchmark,
 )
-from unconfound.benchmarks.datasets.arrays import Pictures, fixed_rng
-from unconfound.benchmarks.datasets.painted import ForTuning, Painted
-from unconfound.benchmarks.datasets.protocols import GENERATIVE_METHODS, PAPERS_CNBB
+from unconfound.benchmarks.datasets.sampling import fixed_rng
+from unconfound.benchmarks.datasets.small_images import Pictures
+from unconfound.benchmarks.protocols import GENERATIVE_METHODS, PAPERS_CNBB
+from unconfound.benchmarks.tasks.painted import ForTuning, Painted
 from unconfound.data.examples import Examples
 
 _TRAINING_SHIFT = 5
@@ -120,10 +119,7 @@ class ShiftedMnist(Painted):
     metrics: ClassVar = {"accuracy": Metric("Accuracy", published=_PUBLISHED)}
     variants = (ERM_DEFAULT,)
     shift_of_zeros: ClassVar[int] = -_TRAINING_SHIFT
-    source = "mnist"
-
-    def trials(self, row: Row) -> Trials:
-        return {"train": list(_TEST_DEVIATIONS)}
+    source, splits = "mnist", tuple(_TEST_DEVIATIONS)
 
     def paint(self, part: Pictures, split: str) -> Examples:
         part, rng = part.of_classes((0, 1)), fixed_rng(self.name, split)

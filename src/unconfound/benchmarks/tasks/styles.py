@@ -8,8 +8,7 @@ from PIL import Image, ImageFilter
 from scipy import ndimage
 
 from unconfound.benchmarks.benchmark import Benchmark, Row, Trials, register_benchmark
-from unconfound.benchmarks.datasets.arrays import Pictures
-from unconfound.benchmarks.datasets.cifar import read_cifar
+from unconfound.benchmarks.datasets.small_images import Pictures, read_cifar
 from unconfound.data.examples import Examples
 
 _SIDE = 128

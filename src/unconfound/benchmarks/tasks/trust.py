@@ -17,13 +17,12 @@ from unconfound.benchmarks.benchmark import (
     Trials,
     register_benchmark,
 )
-from unconfound.benchmarks.datasets.arrays import fixed_rng
-from unconfound.benchmarks.datasets.lopsided import skewed, with_absent_classes
+from unconfound.benchmarks.datasets.sampling import fixed_rng, skewed, with_absent_classes
 from unconfound.benchmarks.datasets.source_model import SourceModel
-from unconfound.benchmarks.tasks.pacs import STYLES, PacsOneSource
+from unconfound.benchmarks.tasks.domains import STYLES, PacsOneSource
 from unconfound.benchmarks.tasks.pacs_confounded import PacsConfounded, PacsConfoundedDev
 from unconfound.benchmarks.tasks.pets_on_scenes import PetsOnScenes
-from unconfound.benchmarks.tasks.train_and_test import Scenes, Waste
+from unconfound.benchmarks.tasks.photos import Scenes, Waste
 from unconfound.benchmarks.tasks.waterbirds import Waterbirds, WaterbirdsDev
 from unconfound.data.examples import Examples
 from unconfound.pipeline.config import Config

@@ -8,19 +8,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from unconfound.benchmarks.benchmark import (
-    Metric,
-    Profile,
-    Row,
-    Scores,
-    Trials,
-    register_benchmark,
-)
-from unconfound.benchmarks.datasets.folders import as_examples, read_lines
-from unconfound.benchmarks.datasets.groups import cell_accuracies
-from unconfound.benchmarks.datasets.photos import Photos
-from unconfound.benchmarks.datasets.protocols import FROZEN, PLAIN_ADAM, RESNET_50
-from unconfound.benchmarks.datasets.source import Source, holds
+from unconfound.benchmarks.benchmark import Metric, Profile, Row, Scores, Trials, register_benchmark
+from unconfound.benchmarks.datasets.folders import Source, as_examples, holds, read_lines
+from unconfound.benchmarks.protocols import FROZEN, PLAIN_ADAM, RESNET_50
+from unconfound.benchmarks.tasks.photos import Photos, cell_accuracies
 from unconfound.data.examples import Examples
 from unconfound.errors import UnconfoundError
 
@@ -59,7 +50,7 @@ class Waterbirds(Photos):
         "average_accuracy": Metric("Average accuracy, with groups weighted as in training"),
         "worst_group_accuracy": Metric("Worst-group accuracy"),
     }
-    has_groups = True
+    source, has_groups = _SOURCE, True
     split: ClassVar[str] = "test"
 
     def trials(self, row: Row) -> Trials:
@@ -77,22 +68,17 @@ class Waterbirds(Photos):
         assert trained.groups is not None
         counts = Counter(zip(trained.labels, trained.groups, strict=True))
         average = np.average(list(accuracies.values()), weights=[counts[c] for c in accuracies])
-        return {
-            "accuracy": float(right.mean()),
-            "average_accuracy": float(average),
-            "worst_group_accuracy": min(accuracies.values()),
-        }
+        return super().scores(right, test) | {"average_accuracy": float(average)}
 
     def _part(self, *splits: str) -> Examples:
         return self._all.subset(np.flatnonzero(np.isin(np.asarray(self._all.splits), splits)))
 
     @cached_property
     def _all(self) -> Examples:
-        root = _SOURCE.locate(self.data)
-        path = root / "metadata.csv"
+        path = self.root / "metadata.csv"
         try:
             rows = list(csv.DictReader(read_lines(path)))
-            files = [(root / row["img_filename"], _BIRDS[row["y"]]) for row in rows]
+            files = [(self.root / row["img_filename"], _BIRDS[row["y"]]) for row in rows]
             places = [_PLACES[row["place"]] for row in rows]
             splits = [_SPLITS[row["split"]] for row in rows]
         except (KeyError, TypeError, csv.Error) as error:

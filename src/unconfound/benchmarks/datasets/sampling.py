@@ -1,14 +1,24 @@
-"""Targets whose class shares are far from those of training."""
+"""Fixed choices of images, such as targets with other class shares than in training."""
 
 from collections import Counter
 
 import numpy as np
 
-from unconfound.benchmarks.datasets.arrays import fixed_rng
 from unconfound.data.examples import Examples
 from unconfound.stats.folds import rank_in_class
+from unconfound.training.devices import derive_seed
 
 _SKEW = 10
+
+
+def fixed_rng(*purpose: object) -> np.random.Generator:
+    """The same draws in every process and for every seed."""
+    return np.random.default_rng(derive_seed(*purpose))
+
+
+def first_rows(labels: np.ndarray, count: int | None) -> np.ndarray:
+    """The first rows of each class in turn, up to `count` in all."""
+    return np.sort(np.argsort(rank_in_class(labels), kind="stable")[:count])
 
 
 def skewed(examples: Examples) -> Examples:

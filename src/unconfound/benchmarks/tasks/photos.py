@@ -1,12 +1,21 @@
-"""What the benchmarks of real photos share: their baselines, and scores by group."""
+"""Benchmarks of real photos: their shared baselines and scores by group, waste and scenes."""
 
+from functools import cached_property
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
 from unconfound.backbones.views.lens import OBJECT_BACKBONE, open_lens
-from unconfound.benchmarks.benchmark import Benchmark, Metric, Row, Scores, right_answers
-from unconfound.benchmarks.datasets.groups import cell_accuracies
+from unconfound.benchmarks.benchmark import (
+    Benchmark,
+    Metric,
+    Row,
+    Scores,
+    register_benchmark,
+    right_answers,
+)
+from unconfound.benchmarks.datasets.folders import Source, as_examples, class_folders, holds
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
 from unconfound.pipeline.config import Config
@@ -27,6 +36,11 @@ BY_GROUP = {"accuracy": Metric("Accuracy"), "worst_group_accuracy": Metric("Wors
 
 class Photos(Benchmark):
     variants: ClassVar[tuple[Row, ...]] = PHOTO_ROWS
+    source: ClassVar[Source]
+
+    @cached_property
+    def root(self) -> Path:
+        return self.source.locate(self.data)
 
     def scores(self, right: np.ndarray, test: Examples) -> Scores:
         """From which of the test's images were answered rightly."""
@@ -48,3 +62,51 @@ class Photos(Benchmark):
         texts = lens.text.things(as_words(classes.tolist()))
         guesses = (lens.views(images)["words"] @ texts.T).argmax(1)
         return self.scores(classes[guesses] == test.labels, test)
+
+
+def cell_accuracies(right: np.ndarray, test: Examples) -> dict[tuple[str, str], float]:
+    assert test.groups is not None
+    cells = sorted(set(zip(test.labels.tolist(), test.groups.tolist(), strict=True)))
+    return {
+        (label, group): float(right[(test.labels == label) & (test.groups == group)].mean())
+        for label, group in cells
+    }
+
+
+SCENES = Source(
+    "set of scenes",
+    ("scenes",),
+    holds("train", "test"),
+    "Get Intel's image classification set, and lay it out as train/<class>/ and test/<class>/.",
+)
+_WASTE = Source(
+    "set of waste photos",
+    ("waste",),
+    holds("train", "test"),
+    "Lay out TrashNet's studio photos as train/<material>/, and web photos of the same materials "
+    "as test/<material>/.",
+)
+
+
+class TrainAndTest(Photos):
+    rows = ("auto", "auto-light", "erm", "erm-siglip", "erm-both", "names")
+
+    def training(self, trial: str) -> Examples:
+        return as_examples(class_folders(self.root / "train"))
+
+    def test(self, split: str) -> Examples:
+        return as_examples(class_folders(self.root / "test"))
+
+
+@register_benchmark
+class Waste(TrainAndTest):
+    name = "waste"
+    summary = "Materials: train on studio photos, and test on photos from the web."
+    source = _WASTE
+
+
+@register_benchmark
+class Scenes(TrainAndTest):
+    name = "scenes"
+    summary = "Kinds of scene. The background is the label, so removing it must not cost accuracy."
+    source = SCENES

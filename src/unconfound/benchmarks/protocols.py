@@ -1,4 +1,4 @@
-"""The papers' settings for photos. They fine-tune, and so need a GPU."""
+"""The papers' settings that several benchmarks share."""
 
 from unconfound.benchmarks.benchmark import Profile, Settings
 
