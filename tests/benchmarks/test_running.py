@@ -11,19 +11,14 @@ import torch
 from made_up_data import write_domains
 from PIL import Image
 
-from unconfound.backbones.features import FeatureExtractor
 from unconfound.benchmarks import Benchmark, Metric, Profile, bench, describe_benchmarks
 from unconfound.benchmarks import benchmark as framework
-from unconfound.benchmarks.runner import session as sessions
-from unconfound.benchmarks.runner.remembered import Memory, RememberedFiles
-from unconfound.benchmarks.runner.session import Assignment, Run, Session
+from unconfound.benchmarks.runner import runs, workers
 from unconfound.console import UnconfoundWarning
 from unconfound.data.examples import Examples
 from unconfound.data.reading import read_labelled
-from unconfound.data.sources import FileImages
 from unconfound.errors import UnconfoundError
 from unconfound.methods import Erm, Needs, register_method
-from unconfound.pipeline.configure import make_config
 
 
 @pytest.fixture(autouse=True)
@@ -80,8 +75,8 @@ def run(tmp_path):
 @pytest.fixture
 def fits(monkeypatch):
     """The data and options of every fit."""
-    seen, fit = [], sessions.fit_on
-    monkeypatch.setattr(sessions, "fit_on", lambda s: seen.append((s.data, s.config)) or fit(s))
+    seen, fit = [], runs.fit_on
+    monkeypatch.setattr(runs, "fit_on", lambda s: seen.append((s.data, s.config)) or fit(s))
     return seen
 
 
@@ -167,12 +162,12 @@ def test_a_failed_run_is_reported_and_loses_no_other(run):
 def test_two_benches_on_one_folder_share_the_work(run, monkeypatch):
     both_started, seeds, results = threading.Barrier(2, timeout=60), [], []
 
-    def execute(self, run):
+    def scores(self, run):
         seeds.append(run.config.seed)
         both_started.wait()
-        return {split: {"accuracy": 0.5} for split in run.splits}, 0.0
+        return {split: {"accuracy": 0.5} for split in run.splits}
 
-    monkeypatch.setattr(Session, "execute", execute)
+    monkeypatch.setattr(runs.Session, "scores", scores)
     other = threading.Thread(target=lambda: results.append(run(seeds=2)))
     other.start()
     results.append(run(seeds=2))
@@ -204,7 +199,7 @@ def test_workers_run_plugins_and_methods_defined_here(run, tmp_path):
         ({"profile": "paper"}, "no profile 'paper'"),
         ({"splits": ["sane"]}, "Did you mean 'same'"),
         ({"settings": {"v_dim": 3}}, "no setting 'v_dim'"),
-        ({"settings": {"epochs": 0}}, "at least 1"),
+        ({"settings": {"epochs": 0}}, "epochs.* 1, not 0"),
         ({"selection": "best"}, "no selection rule"),
         ({"seeds": 0}, "number of seeds"),
         ({"jobs": 0}, "number of jobs"),
@@ -226,33 +221,21 @@ def test_benchmarks_are_described_and_names_are_unique(signs):
         framework.register_benchmark(signs)
 
 
-def test_workers_extract_each_image_once_between_them(tmp_path, monkeypatch):
-    monkeypatch.setenv("UNCONFOUND_CACHE", str(tmp_path / "cache"))
-    counts, forward = [], FeatureExtractor._forward
-    monkeypatch.setattr(
-        FeatureExtractor, "_forward", lambda self, x: counts.append(len(x)) or forward(self, x)
-    )
-    session = Session(Assignment("pacs", write_domains(tmp_path / "pacs"), "frozen"))
-    options = make_config(method="erm", backbone=tiny_backbones.write_resnet(tmp_path / "net"))
-    run = Run(framework.Row("erm", "erm"), "photo", ("photo",), options, oracle=False)
-    session.extract([run], 0, 2)
-    assert 0 < sum(counts) < 32
-    session.extract([run], 1, 2)
-    assert sum(counts) == 32
-    session.execute(replace(run, config=replace(options, settings={"epochs": 1})))
-    assert sum(counts) == 32
+def test_features_are_extracted_before_the_workers_start(run, fits, tmp_path, monkeypatch):
+    handed_on = []
+    monkeypatch.setattr(workers, "_in_workers", lambda runs, *_: handed_on.extend(runs) or [])
+    settings = {"backbone": str(tiny_backbones.write_resnet(tmp_path / "net")), "epochs": 1}
+    data = write_domains(tmp_path / "pacs")
+    run("pacs", data=data, splits=["photo"], settings=settings, seeds=2, jobs=2)
+    assert [waiting.config.seed for waiting in handed_on] == [1] and fits[0][1].seed == 0
 
 
-def test_remembered_files_are_read_once(tmp_path):
-    files = FileImages(sorted(write_domains(tmp_path, ["one"]).rglob("*.jpg")))
-    remembered = RememberedFiles(files.paths, Memory())
-    expected = files.pixels([5, 2, 5], (8, 8)), files.digest(5), files.traits(5)
-    remembered.pixels([2, 5], (8, 8)), remembered.digest(5), remembered.traits(5)
-    for path in files.paths:
-        path.unlink()
-    part = remembered.subset([5, 2])
-    assert torch.equal(part.pixels([0, 1, 0], (8, 8)), expected[0])
-    assert (part.digest(0), part.traits(0)) == expected[1:]
+def test_the_markdown_has_its_command_and_one_table_for_one_split(run, signs):
+    signs.metrics = {"accuracy": Metric("Accuracy"), "number": Metric("Seed")}
+    markdown = run(splits=["same"], settings={"lr": 0.1}).markdown()
+    command = "bench signs --profile quick --seeds 1 --methods erm --splits same --set lr=0.1"
+    assert f"```sh\nunconfound {command}\n```" in markdown
+    assert "| % | Accuracy | Seed |\n| --- | --- | --- |\n| erm | 100.0 | 0.0 |" in markdown
 
 
 def test_deep_images_are_scaled_in_bench_as_in_fit(run, fits, signs, tmp_path):

@@ -9,7 +9,8 @@ from unconfound.benchmarks.benchmark import (
     describe_benchmarks,
     register_benchmark,
 )
-from unconfound.benchmarks.runner import BenchResult, bench
+from unconfound.benchmarks.runner.command import bench
+from unconfound.benchmarks.runner.results import BenchResult
 
 __all__ = [
     "BenchResult",

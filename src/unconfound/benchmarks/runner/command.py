@@ -2,18 +2,20 @@
 
 import numbers
 import os
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
+from filelock import FileLock
 from joblib import cpu_count
 
 from unconfound.benchmarks.benchmark import Benchmark, Row, Settings, benchmark_class
 from unconfound.benchmarks.runner.results import RESULT_FILES, BenchResult, collect
 from unconfound.benchmarks.runner.rows import check_given, choose_rows, config_for
-from unconfound.benchmarks.runner.schedule import complete
-from unconfound.benchmarks.runner.session import Assignment, Run, Session
-from unconfound.benchmarks.runner.store import store_runs
+from unconfound.benchmarks.runner.runs import Run, Session
+from unconfound.benchmarks.runner.workers import complete
 from unconfound.console import note, warn
 from unconfound.errors import UnconfoundError, unknown_name
 from unconfound.outputs import OutputFolder
@@ -59,31 +61,33 @@ def bench(
     output = OutputFolder.checked(out or Path("unconfound-bench", name), RESULT_FILES, overwrite)
     folder = output.path
 
-    session = Session(Assignment(name, None if data is None else Path(data).expanduser(), profile))
+    session = Session(name, None if data is None else Path(data).expanduser(), profile)
     benchmark = session.benchmark
     order = _chosen_splits(benchmark, rows, _listed(splits))
-    first_seed = [
-        Run(row, trial, tested, config_for(row, benchmark.profile, given, oracle, device), oracle)
-        for row in rows
-        for trial, tested in _fits(benchmark, row, order, oracle)
-    ]
-    runs = [
-        replace(run, config=replace(run.config, seed=seed))
-        for seed in range(seeds)
-        for run in first_seed
-        if run.row.method is not None or seed == 0
-    ]
-    stored = store_runs(runs, session, folder / "runs")
-    pending = [item for item in stored if item.read() is None]
+    configs = [config_for(row, benchmark.profile, given, oracle, device) for row in rows]
+    runs = []
+    for seed, (row, config) in product(range(seeds), zip(rows, configs, strict=True)):
+        seeded = replace(config, seed=seed)
+        for trial, tested in _fits(benchmark, row, order, oracle) if row.method or not seed else ():
+            identity = session.identity(row, trial, tested, seeded) | {"oracle": oracle}
+            runs.append(Run(row, trial, tested, seeded, identity, folder / "runs"))
+    pending = [run for run in runs if run.record() is None]
     note(f"{name}, profile {profile}: {len(pending)} of {len(runs)} runs to do, in {folder}.")
     is_cpu = choose_device(device).type == "cpu"
-    failures = complete(pending, session, jobs if is_cpu else 1) if pending else []
+    failures = complete(pending, session, jobs if is_cpu else 1)
     if len(failures) == len(runs):
         raise UnconfoundError(f"No run succeeded. {failures[0]}")
     if failures:
         warn(f"{len(failures)} of {len(runs)} runs failed. Run the command again to retry them.")
-    result = collect(benchmark, profile, given, order, stored, failures)
-    output.write(result.files())
+    flags = {"--data": data and "DATA", "--profile": profile, "--seeds": seeds}
+    flags |= {"--methods": methods and ",".join(row.name for row in rows)}
+    flags |= {"--splits": splits and ",".join(order), "--selection": selection}
+    words = [str(word) for flag, value in flags.items() if value for word in (flag, value)]
+    words += [word for key, value in given.items() for word in ("--set", f"{key}={value}")]
+    command = shlex.join(["unconfound", "bench", name, *words])
+    result = collect(benchmark, command, order, runs, failures)
+    with FileLock(folder / "runs" / ".locks" / "results"):  # Another bench may end just now.
+        output.write(result.files())
     return result
 
 

@@ -4,12 +4,12 @@ import json
 import re
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from unconfound.benchmarks.benchmark import Benchmark, Metric, Scores, Settings
-from unconfound.benchmarks.runner.session import ORACLE_IMAGES
-from unconfound.benchmarks.runner.store import StoredRun
+from unconfound._version import __version__
+from unconfound.benchmarks.benchmark import Benchmark, Metric, Scores
+from unconfound.benchmarks.runner.runs import ORACLE_IMAGES, Run
 from unconfound.console import printable
 from unconfound.report.bench import BenchTable, Cell, bench_report
 
@@ -27,6 +27,7 @@ class BenchResult:
     tables: list[BenchTable]
     tallies: list[tuple[str, Grid]]  # of the metrics that are words
     failures: list[str]
+    command: str = ""  # that gives these results
 
     def to_json(self) -> list[Scores]:
         return self.scores
@@ -36,9 +37,11 @@ class BenchResult:
         return "\n\n".join([self.title, *blocks, "\n".join(self.notes + self.failures)])
 
     def markdown(self) -> str:
-        blocks = [f"## {_escaped(title)}\n\n{_piped(grid)}" for title, grid in self._grids()]
+        """A section that a page of documentation can take as it is."""
+        blocks = [f"**{_escaped(title)}**\n\n{_piped(grid)}" for title, grid in self._grids()]
         notes = "\n".join(f"- {_escaped(line)}" for line in self.notes + self.failures)
-        return "\n\n".join([f"# {_escaped(self.title)}", *blocks, notes]) + "\n"
+        command = f"```sh\n{printable(self.command)}\n```"
+        return "\n\n".join([f"### {_escaped(self.title)}", command, *blocks, notes]) + "\n"
 
     def files(self) -> dict[str, str]:
         page = bench_report(self.title, self.notes + self.failures, self.tables)
@@ -46,21 +49,16 @@ class BenchResult:
         return dict(zip(RESULT_FILES, contents, strict=True))
 
     def _grids(self) -> Iterator[tuple[str, Grid]]:
-        for title, grid in [*((table.title, _grid(table)) for table in self.tables), *self.tallies]:
+        for title, grid in [*_side_by_side(self.tables), *self.tallies]:
             is_wide = len(grid[0]) - 1 > max(_MOST_COLUMNS, len(grid))
             yield title, [list(line) for line in zip(*grid, strict=True)] if is_wide else grid
 
 
 def collect(
-    benchmark: Benchmark,
-    profile: str,
-    given: Settings,
-    splits: Sequence[str],
-    stored: Sequence[StoredRun],
-    failures: list[str],
+    benchmark: Benchmark, command: str, splits: list[str], runs: list[Run], failures: list[str]
 ) -> BenchResult:
-    oracle = stored[0].run.oracle
-    finished = [(item.run, record) for item in stored if (record := item.read())]
+    oracle, profile = runs[0].identity["oracle"], runs[0].identity["profile"]
+    finished = [(run, record) for run in runs if (record := run.record())]
     scores = [
         {"method": run.row.name, "split": split, "seed": run.config.seed}
         | record["scores"][split]
@@ -76,32 +74,29 @@ def collect(
         if having and isinstance(having[0][key], str):
             tallies.append((title, _tally(having, key, splits)))
         elif having:
-            tables.append(_table(benchmark, title, metric, having, key, splits))
+            tables.append(_table(benchmark, replace(metric, title=title), having, key, splits))
 
-    seeds = 1 + max(item.run.config.seed for item in stored)
+    seeds = 1 + runs[-1].config.seed
     seconds = sum(record["seconds"] for _, record in finished)
+    hardware = " and ".join(sorted({str(record.get("hardware")) for _, record in finished}))
     notes = [f"Profile {profile}: {benchmark.profile.summary}.", *benchmark.notes]
-    if given:
-        notes.append(f"Changed by --set: {', '.join(f'{k}={v}' for k, v in given.items())}.")
+    if " --set " in command:
+        notes.append(f"Changed by {command[command.index('--set ') :]}.")
     if oracle:
         notes.append(f"Oracle: each model was selected on up to {ORACLE_IMAGES} test labels.")
     notes.append(
         f"Mean ± sample deviation over {seeds} seed{'s' * (seeds > 1)}. "
-        f"Runs: {len(finished)}, which took {seconds:,.0f} s in all."
+        f"Runs: {len(finished)}, which took {seconds:,.0f} s in all, on {hardware}, "
+        f"with version {__version__}."
     )
     if any(cell and cell.published for t in tables for _, cells in t.rows for cell in cells):
         notes.append(f"Published figures (bracketed in plain text): {benchmark.reference}.")
     title = f"{benchmark.name}, profile {profile}" + ", oracle selection" * oracle
-    return BenchResult(title, notes, scores, tables, tallies, failures)
+    return BenchResult(title, notes, scores, tables, tallies, failures, command)
 
 
 def _table(
-    benchmark: Benchmark,
-    title: str,
-    metric: Metric,
-    scores: list[Scores],
-    key: str,
-    splits: Sequence[str],
+    benchmark: Benchmark, metric: Metric, scores: list[Scores], key: str, splits: list[str]
 ) -> BenchTable:
     by_run: dict[tuple[str, int], dict[str, float]] = defaultdict(dict)
     for score in scores:
@@ -125,10 +120,10 @@ def _table(
     columns += [column for column in present if column not in splits]
     names = dict.fromkeys(row for row, _ in by_run)
     rows = [(row, [cell(row, column) for column in columns]) for row in names]
-    return BenchTable(title, columns, rows, metric.is_fraction)
+    return BenchTable(metric.title, columns, rows, metric.is_fraction)
 
 
-def _tally(scores: list[Scores], key: str, splits: Sequence[str]) -> Grid:
+def _tally(scores: list[Scores], key: str, splits: list[str]) -> Grid:
     counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for score in scores:
         counts[score["method"], score["split"]][score[key]] += 1
@@ -139,6 +134,17 @@ def _tally(scores: list[Scores], key: str, splits: Sequence[str]) -> Grid:
 
     lines = [[split, *(words(row, split) for row in rows)] for split in splits]
     return [["", *rows], *(line for line in lines if any(line[1:]))]
+
+
+def _side_by_side(tables: list[BenchTable]) -> list[tuple[str, Grid]]:
+    """Metrics of one split and the same rows become the columns of one table."""
+    grids = [(table.title, _grid(table)) for table in tables]
+    shapes = {(*grid[0], *(line[0] for line in grid)) for _, grid in grids}
+    if len(grids) < 2 or len(shapes) > 1 or len(tables[0].columns) > 1:
+        return grids
+    columns = [[title, *(line[1] for line in grid[1:])] for title, grid in grids]
+    names = [line[0] for line in grids[0][1]]
+    return [(tables[0].columns[0], [list(line) for line in zip(names, *columns, strict=True)])]
 
 
 def _grid(table: BenchTable) -> Grid:

@@ -1,9 +1,8 @@
-"""From the names of rows and the profile to the options of each fit."""
+"""From the names of rows and the profile to the config of each fit."""
 
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from unconfound.benchmarks.benchmark import (
@@ -60,27 +59,18 @@ def choose_rows(benchmark: type[Benchmark], names: Sequence[str] | None) -> list
 
 def check_given(rows: Sequence[Row], given: Settings) -> None:
     """A setting goes to the rows that have it, and must be of use to one."""
-    groups = [_setting_groups(row) for row in rows]
-    known = names_in(_Network).union(*(names_in(*own) for own in groups))
+    known = names_in(_Network).union(*map(_setting_names, rows))
     for name in given:
         if name not in known:
             raise unknown_name("setting", name, known)
 
 
-def _applicable(settings: Settings, groups: Sequence[type]) -> dict[str, Any]:
-    known = names_in(*groups)
-    return {name: value for name, value in settings.items() if name in known}
-
-
 def config_for(row: Row, profile: Profile, given: Settings, oracle: bool, device: str) -> Config:
-    groups = _setting_groups(row)
-    applicable = partial(_applicable, groups=groups)
-    settings: dict[str, Any] = dict(_NOT_SCORED)
-    if not row.product_defaults:
-        settings |= applicable(profile.settings)
-        settings |= applicable(profile.with_target) if row.takes_target else {}
-        settings |= applicable(profile.by_method.get(row.method or row.name, {}))
-    settings |= dict(row.settings) | applicable(given)
+    layers = [profile.settings, profile.with_target if row.takes_target else {}]
+    layers.append(profile.by_method.get(row.method or row.name, {}))
+    layers = [_NOT_SCORED, *([] if row.product_defaults else layers), row.settings, given]
+    known = _setting_names(row) | set(row.settings)
+    settings = {name: value for layer in layers for name, value in layer.items() if name in known}
     if oracle:
         settings["selection"] = "best"
     own = {"backbone": row.backbone or profile.backbone, "finetune": profile.finetune}
@@ -111,6 +101,6 @@ def _methods(name: str) -> Sequence[str]:
     return CANDIDATE_METHODS if name == "auto" else [name]
 
 
-def _setting_groups(row: Row) -> list[type]:
+def _setting_names(row: Row) -> set[str]:
     own = [method_class(name).Settings for name in _methods(row.method or "erm")]
-    return [*shared_settings(), *own]
+    return names_in(*shared_settings(), *own)

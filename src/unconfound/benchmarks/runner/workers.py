@@ -1,109 +1,101 @@
-"""Where runs happen: in this process, or in persistent workers with one thread each."""
+"""Getting the unfinished runs done: in this process, or in workers with one thread each."""
 
-import os
 import sys
-import threading
-import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import torch
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky import ProcessPoolExecutor
 
 from unconfound.allocator import keep_freed_memory
-from unconfound.benchmarks.benchmark import benchmark_class, benchmark_names, register_benchmark
-from unconfound.benchmarks.runner.session import Assignment, Session
+from unconfound.benchmarks.benchmark import benchmark_names, register_benchmark
+from unconfound.benchmarks.runner.runs import Run, Session
+from unconfound.console import note
 from unconfound.methods import method_class, method_names, register_method
 from unconfound.plugins import load_plugins
 
-_ONE_THREAD = {
-    f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMEXPR")
-} | {"VECLIB_MAXIMUM_THREADS": "1"}
-_SECONDS_BETWEEN_LOOKS_AT_PARENT = 1
+_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
+_IDLE_SECONDS = 60  # after which a worker ends, as it must if its parent was killed
+
+Outcomes = Iterator[tuple[Run, str | None]]  # with the reason of each failure
 
 _session: Session  # a worker's own
 
 
-class InProcess:
-    count = 1
+def complete(pending: list[Run], session: Session, jobs: int) -> list[str]:
+    """Returns a sentence for each run that failed. Another `bench` may share the folder."""
+    failures: list[str] = []
+    left = list(pending)
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def collect(outcomes: Outcomes) -> None:
+        for run, reason in outcomes:
+            if reason:
+                failures.append(f"{run} failed. {reason}")
+            if (record := run.record()) or reason:
+                left.remove(run)
+                said = f"{run}: {_summary(record)}" if record else failures[-1]
+                note(f"[{len(pending) - len(left)}/{len(pending)}] {said}")
 
-    def submit(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        """`work` is a method of `Session`."""
-        future: Future[Any] = Future()
-        try:
-            future.set_result(work(self._session, *arguments))
-        except Exception as error:  # A method may fail in any way, and the other runs go on.
-            future.set_exception(error)
-        return future
-
-    def close(self) -> None:
-        pass
+    here = _first_to_need_features(pending) if jobs > 1 and len(pending) > 1 else pending
+    collect((run, session.attempt(run, wait=False)) for run in here)
+    if others := [run for run in pending if run not in here]:
+        collect(_in_workers(others, session, min(jobs, len(others))))
+    collect((run, session.attempt(run, wait=True)) for run in list(left))
+    return failures
 
 
-class Pool:
+def _summary(record: dict[str, Any]) -> str:
+    firsts = (next(iter(scores.values())) for scores in record["scores"].values())
+    return f"{', '.join(f'{value!s:.5}' for value in firsts)} in {record['seconds']:.1f} s"
+
+
+def _first_to_need_features(runs: list[Run]) -> list[Run]:
+    """These fill the cache with all cores. Workers would each start on the same images."""
+    firsts: dict[tuple[object, ...], Run] = {}
+    for run in runs:
+        if "frozen" in run.identity.get("network", ()):
+            blocks = run.config.method == "auto", run.config.settings.get("blocks")
+            firsts.setdefault((run.trial, run.config.backbone, blocks), run)
+    return list(firsts.values())
+
+
+def _in_workers(runs: list[Run], session: Session, jobs: int) -> Outcomes:
     """loky starts fresh interpreters that, unlike multiprocessing's, don't rerun the script."""
-
-    def __init__(self, count: int, assignment: Assignment, methods: Sequence[str]) -> None:
-        self.count = count
-        # Classes from a script or a notebook travel by value, and others by name.
-        classes = (benchmark_class(assignment.benchmark), [method_class(name) for name in methods])
-        self._arguments = (assignment, _plugin_files(), cloudpickle.dumps(classes), os.getpid())
-        # An executor for each worker, because one that dies fails all its executor's runs.
-        self._latest: dict[ProcessPoolExecutor, Future[Any]] = {}
-
-    def submit(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        """At most `count` pieces of work may be under way."""
-        idle = (executor for executor, future in self._latest.items() if future.done())
-        executor = next(idle) if len(self._latest) == self.count else self._start()
-        try:
-            self._latest[executor] = executor.submit(_in_worker, work, *arguments)
-        except BrokenProcessPool:
-            del self._latest[executor]
-            return self.submit(work, *arguments)
-        return self._latest[executor]
-
-    def close(self) -> None:
-        for executor in self._latest:
-            executor.shutdown(kill_workers=True)
-
-    def _start(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(
-            1, initializer=_start_worker, initargs=self._arguments, env=_ONE_THREAD
-        )
+    plugins = [m.__file__ for name, m in list(sys.modules.items()) if "unconfound_plugin_" in name]
+    methods = [method_class(name) for name in {run.config.method for run in runs} - {"auto"}]
+    # Classes from a script or a notebook travel by value, and others by name.
+    classes = cloudpickle.dumps((type(session.benchmark), methods))
+    arguments = plugins, classes, session.benchmark.data, session.profile
+    pool = ProcessPoolExecutor(
+        jobs, timeout=_IDLE_SECONDS, initializer=_start, initargs=arguments, env=_ONE_THREAD
+    )
+    try:
+        for run, future in [(run, pool.submit(_attempt, run)) for run in runs]:
+            try:
+                yield run, future.result()
+            except BrokenExecutor:
+                died = "A worker died, perhaps for lack of memory. Try --jobs 1."
+                yield run, None if run.record() else died
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
-def _plugin_files() -> list[str]:
-    loaded = [name for name in list(sys.modules) if name.startswith("unconfound_plugin_")]
-    return [str(sys.modules[name].__file__) for name in loaded]
-
-
-def _start_worker(assignment: Assignment, plugins: list[str], classes: bytes, parent: int) -> None:
+def _start(plugins: Sequence[str], classes: bytes, data: Path | None, profile: str) -> None:
     global _session
-    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
     torch.set_num_threads(1)
     keep_freed_memory()
     load_plugins(plugins)
     benchmark, methods = cloudpickle.loads(classes)
-    known = benchmark_class(benchmark.name) if benchmark.name in benchmark_names() else None
-    if known is None or known.__module__ != benchmark.__module__:
+    if benchmark.name not in benchmark_names():
         register_benchmark(benchmark)
     for method in methods:
         if method.name not in method_names():
             register_method(method)
-    _session = Session(assignment)
+    _session = Session(benchmark.name, data, profile)
 
 
-def _end_with(parent: int) -> None:
-    """A parent that is killed cannot stop its workers."""
-    while os.getppid() == parent:
-        time.sleep(_SECONDS_BETWEEN_LOOKS_AT_PARENT)
-    os._exit(1)
-
-
-def _in_worker(work: Callable[..., Any], *arguments: Any) -> Any:
-    return work(_session, *arguments)
+def _attempt(run: Run) -> str | None:
+    return _session.attempt(run, wait=False)
