@@ -20,6 +20,7 @@ LINES = [
     f"fit {{data}} --out {{out}} {QUICK}",
     "predict {model} {new} --out {out}/labels.csv",
     "check {model} {new} --no-reliance --out {out}",
+    "adapt {model} {new} --labels {new} --out {out}",
     "evaluate {model} {new} --no-reliance --out {out}",
     "explain {model} {one} --copies 1 --out {out}",
     "export {model} --out {out}/model.onnx",

@@ -82,11 +82,11 @@ def test_target_labels_change_nothing(method):
     X, y = toy.blobs(count=150, seed=1)
     X[:, 1] += 4  # far enough for adaptation to change some answers
     true, scrambled = (Examples(X, labels.astype(str)) for labels in (y, np.roll(y, 1)))
-    first, second = (train(method, "embeddings", target=t)[0].method for t in (true, scrambled))
-    assert toy.same_weights(first, second)
-    if method_class(method).needs.target:  # Adaptation leaves a model alone unless answers change.
+    first, second = (train(method, "embeddings", target=t)[0] for t in (true, scrambled))
+    assert np.array_equal(first.probabilities(X), second.probabilities(X))
+    if method_class(method).needs.target:  # Other methods' weights never see the target.
         other = train(method, "embeddings", target=X[::-1] + 1)[0].method
-        assert not toy.same_weights(first, other)
+        assert not toy.same_weights(first.method, other)
 
 
 @pytest.mark.parametrize("method", METHODS)

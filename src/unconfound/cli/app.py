@@ -5,6 +5,7 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 from unconfound._version import __version__
+from unconfound.cli.adapt import adapt
 from unconfound.cli.audit import audit
 from unconfound.cli.bench import bench
 from unconfound.cli.cache import cache
@@ -31,6 +32,7 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
     fit,
     predict,
     check,
+    adapt,
     evaluate,
     explain,
     export,

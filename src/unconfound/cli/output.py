@@ -47,6 +47,14 @@ def show_fit(record: dict[str, Any], out: Path) -> None:
     show(f"Saved the model in {out}. Open {out / 'report.html'} to see the evidence.")
 
 
+def show_adaptation(record: dict[str, Any], out: Path) -> None:
+    from unconfound.model.record import Record
+    from unconfound.model.summary import summarise_adaptation
+
+    show("\n".join(summarise_adaptation(Record.from_json(record))))
+    show(f"Saved the adapted model in {out}. It is for that site: keep the original for others.")
+
+
 def show_methods(methods: list[dict[str, Any]]) -> None:
     show_table(
         [("method", "needs", "")]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from unconfound.late import late_names
 
 if TYPE_CHECKING:
+    from unconfound.commands._adapt import adapt
     from unconfound.commands._audit import audit
     from unconfound.commands._check import check
     from unconfound.commands._evaluate import evaluate
@@ -14,10 +15,11 @@ if TYPE_CHECKING:
     from unconfound.commands._methods import methods
     from unconfound.commands._predict import predict
 
-__all__ = ["audit", "check", "evaluate", "explain", "export", "fit", "methods", "predict"]
+__all__ = ["adapt", "audit", "check", "evaluate", "explain", "export", "fit", "methods", "predict"]
 
 __getattr__ = late_names(
     __name__,
+    adapt="_adapt",
     audit="_audit",
     methods="_methods",
     check="_check",

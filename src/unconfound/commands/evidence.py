@@ -1,5 +1,7 @@
 """What is measured while a fit's data is at hand: for `check`, `explain` and the report."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from unconfound.backbones.features import Precision
@@ -18,9 +20,10 @@ def add_reference(fitted: Fitted) -> None:
     if training.splits is not None:
         training = training.subset(np.flatnonzero(training.splits == "train"))
     precision: Precision = model.record.settings["precision"] or "float32"  # as the fit cached
+    unadapted = replace(model, site=None)  # These images are of the training site.
     model.reference = Reference.of(
-        model,
-        own_embedder(model, precision),
+        unadapted,
+        own_embedder(unadapted, precision),
         training,
         fitted.validation,
         fitted.validation_probabilities,
@@ -37,5 +40,5 @@ def gather_evidence(fitted: Fitted) -> Evidence:
         answers = [fitted.validation_probabilities]
         validation = Evaluation.of(model.classes, fitted.validation, answers)
         with optional("heat maps", left_out):
-            validation = with_heat_maps(validation, model)
+            validation = with_heat_maps(validation, replace(model, site=None))
     return Evidence(fitted.examples, fitted.audit, validation, left_out)

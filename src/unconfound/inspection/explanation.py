@@ -1,6 +1,6 @@
 """All that `explain` finds out about a few images."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -76,7 +76,9 @@ def _views(model: Model, images: Images) -> dict[str, View]:
 
     views = {}
     if model.baseline is not None:
-        views["erm"] = view(replace(model, method=model.baseline, task=model.task.uncalibrated()))
+        views["erm"] = view(
+            Model(model.task.uncalibrated(), model.frontend, model.baseline, model.record)
+        )
     if has_branch(model.method):
         views["spurious"] = View(*branch_heat_maps(model, images))
     return views | {"model": view(model)}

@@ -1,11 +1,12 @@
 """A trained model, as it is held in memory."""
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unconfound.backbones.features import Precision
@@ -22,6 +23,7 @@ from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Predictor
 from unconfound.model.record import Record
 from unconfound.model.seen import Seen
+from unconfound.model.site import Site
 from unconfound.stats.folds import balanced_rows
 from unconfound.stats.gaussian import ClassGaussians
 from unconfound.targets import Target
@@ -42,6 +44,7 @@ class Model(Predictor):
     statistics: ClassGaussians | None = None  # of the training images' `features`
     seen: Seen = field(default_factory=Seen)  # the images that it learnt with their labels
     decision: Decision = field(default_factory=Decision)
+    site: Site | None = None  # what it learnt of the site that it was adapted to
 
     @property
     def image_size(self) -> Size:
@@ -114,7 +117,19 @@ class Model(Predictor):
         return object_masks(views["objectness"], spec.image_size)
 
     def logits(self, x: Tensor) -> Tensor:
-        return self.task.scaled(self.method(x).float())
+        if self.site is None:
+            return self.task.scaled(self.method(x).float())
+        return self.logits_from_features(self.features(x))
+
+    def logits_from_features(self, features: Tensor) -> Tensor:
+        head = self.method
+        if self.frontend.preprocessing.regime != "features":
+            head = copy.copy(head)  # the same weights, without the encoder
+            head._modules = head._modules | {"encoder": nn.Identity()}
+        if self.site is None:
+            return self.task.scaled(head(features).float())
+        features = features - self.site.offset.to(features)
+        return self.site.correct(self.task.scaled(head(features).float()), features)
 
     def answers(self, x: Tensor) -> Tensor:
         """N x `task.columns`. It can be exported."""

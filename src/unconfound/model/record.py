@@ -93,17 +93,19 @@ class ClassChange:
 class Adaptation:
     """What the target did to the answers on its own images."""
 
-    against: str  # the recipe that gave the earlier answers
+    against: str  # what gave the earlier answers: erm, or the model itself
     images: int
     changed: int
     classes: list[ClassChange]
+    shift: float | None = None  # the site's offset, in standard deviations of a feature
+    notes: list[str] = field(default_factory=list)  # on thresholds and intervals
 
 
 @dataclass(frozen=True)
 class TargetLabels:
     count: int
-    accuracy: float | None  # cross-validated; None where that would take too long
-    accuracy_without: float | None  # of the same recipe, had it learnt from none of them
+    accuracy: float | None  # cross-validated; None where there are too few
+    accuracy_without: float | None  # of the same model, had it learnt from none of them
 
 
 @dataclass(frozen=True)

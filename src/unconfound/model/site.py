@@ -1,6 +1,6 @@
 """What `adapt` learnt of a new site. The method's own weights stay as they were trained.
 
-    logits = scale * head(f - offset) + (f - offset) @ weights + bias
+logits = scale * head(f - offset) + (f - offset) @ weights + bias
 """
 
 from dataclasses import dataclass, replace

@@ -32,6 +32,7 @@ from unconfound.model.frontend import REGIME_OF, Frontend, Preprocessing
 from unconfound.model.model import Model
 from unconfound.model.record import Record
 from unconfound.model.seen import Seen
+from unconfound.model.site import Site
 from unconfound.settings import check_names, resolve
 from unconfound.stats.gaussian import ClassGaussians
 from unconfound.targets import Target, task_from_json
@@ -54,6 +55,8 @@ def save_model(model: Model, folder: Path, overwrite: bool, report: str | None =
         parts[part] = {name: torch.tensor(array) for name, array in named.items()}
     if model.baseline is not None:
         parts["baseline"] = model.baseline.state_dict()
+    if model.site is not None:
+        parts["site"] = vars(model.site)
     weights = tensors_to_bytes(parts)
     libraries = ("torch", "timm", "transformers", "pillow")
     description = {
@@ -159,6 +162,7 @@ def _build_model(
         statistics=ClassGaussians.from_arrays(statistics) if statistics else None,
         seen=Seen.from_arrays(seen) if seen else Seen(),
         decision=Decision.from_json(description.get("decision"), classes),
+        site=Site(**site) if (site := part_of(tensors, "site")) else None,
     )
 
 

@@ -16,10 +16,7 @@ def summarise(record: Record) -> list[str]:
     name, shown = record.metric.score_name, record.metric.shown
     lines = [f"Chose {recipe}.", *record.auto.reasons] if record.auto else [f"Trained {recipe}."]
     lines += record.not_seen
-    lines += _changed_answers(record.adaptation) if record.adaptation else []
-    lines += (
-        [_on_target_labels(record.target_labels, record.metric)] if record.target_labels else []
-    )
+    lines += summarise_adaptation(record)
     if scores is None:
         return [*lines, f"There was no validation data, so its {name} is unknown."]
 
@@ -30,6 +27,8 @@ def summarise(record: Record) -> list[str]:
     ordinary = beside_erm(scores.accuracy, scores.erm_accuracy)
     title = name[0].upper() + name[1:]
     lines.append(f"{title} on {record.data.validation} validation images: {ordinary}.")
+    if record.adaptation and record.adaptation.shift is not None:
+        lines.append("That is at the training site, before adapting.")
     if scores.not_validated:
         lines.append(f"That says nothing of {_quoted(scores.not_validated)}: none was held out.")
     if scores.never_right:
@@ -42,6 +41,21 @@ def summarise(record: Record) -> list[str]:
             f"The target's prior is at a Fisher divergence of {shift:.3g} from the source's."
         )
     return lines
+
+
+def summarise_adaptation(record: Record) -> list[str]:
+    """Sentences: what a target or a new site changed."""
+    adaptation, labels, lines = record.adaptation, record.target_labels, []
+    if adaptation and adaptation.shift == 0:
+        lines.append("No offset was found: chance and the classes' shares explain these images.")
+    elif adaptation and adaptation.shift:
+        lines.append(
+            f"The site moves the features by {adaptation.shift:.2f} standard deviations. "
+            "That offset is now removed."
+        )
+    lines += _changed_answers(adaptation) if adaptation and adaptation.classes else []
+    lines += [_on_target_labels(labels, record.metric)] if labels else []
+    return lines + (adaptation.notes if adaptation else [])
 
 
 def _quoted(names: list[str]) -> str:

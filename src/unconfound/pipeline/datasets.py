@@ -60,10 +60,8 @@ class Datasets:
         return CopiesFeed([self._copy(ignore, copy) for copy in range(self.settings.copies)])
 
     def target_for_training(self, ignore: Cues) -> Feed | None:
-        return None if self.target is None else self.varied(self.target, ignore)
-
-    def varied(self, feed: Feed, ignore: Cues) -> Feed:
-        """Other images, to train on. Only pixels are intervened on and augmented."""
+        """Only pixels are intervened on and augmented."""
+        feed = self.target
         return self._randomised(feed, ignore) if isinstance(feed, PixelFeed) else feed
 
     def for_scoring(self, ignore: Cues, rows: Tensor) -> Feed:

@@ -1,6 +1,6 @@
 """One fit, from a checked config to a calibrated model and the record of how it was made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,13 @@ import torch
 from unconfound.audit import Audit, audit_examples
 from unconfound.console import note, warn
 from unconfound.data.examples import Examples
-from unconfound.data.images import decoded_with
+from unconfound.data.images import Inputs, decoded_with
+from unconfound.errors import UnconfoundError
+from unconfound.methods import method_class
 from unconfound.model.frontend import Frontend
 from unconfound.model.model import Model
 from unconfound.model.recipe import PLAIN_ERM, Recipe
+from unconfound.pipeline.adaptation import FEWEST_IMAGES, adapted, against_baseline
 from unconfound.pipeline.auto import choose, starting_recipe
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.inputs import FitData, Fold
@@ -59,6 +62,7 @@ def fit_on(
         starting_recipe(trainer) if is_auto else Recipe(method).taking(**trainer.requested(method))
     )
     trainer.check(recipe)
+    target = _target_to_adapt_to(setup, recipe.method)
     audit = _audit(setup) if data.has_images and (always_audit or is_auto or setup.lens) else None
     decision = choose(trainer, recipe, audit) if is_auto else None
     recipe = decision.recipe if decision else recipe
@@ -71,7 +75,6 @@ def fit_on(
         every_row = torch.arange(len(data.examples))
         final_fold = Fold("all", every_row, every_row[:0])
         final = trainer.train(recipe, final_fold)
-    for_record |= trainer.record_fields(recipe, final_fold)
 
     record = make_record(
         trainer,
@@ -89,20 +92,46 @@ def fit_on(
         model.baseline = baseline.method
     training = data.examples.subset(final_fold.train.numpy())
     model.fit_statistics(training, setup.datasets.precision or "float32")
-    for learnt in filter(None, (training, data.target_labels)):
-        model.seen = model.seen.adding(decoded_with(learnt.inputs, model.decoding))
-    if not len(fold.val):
-        return Fitted(model, data.examples, None, None, audit)
+    model.seen = model.seen.adding(decoded_with(training.inputs, model.decoding))
 
     # Let the steps finish it on the validation images.
-    held_out = trainer.held_out(trained, fold.val, recipe.ignore)
-    for step in trainer.steps.values():
-        step.finish(model, held_out)
-    probabilities = model.task.answers(
-        model.task.scaled(trainer.held_out(trained, fold.val).logits)
-    )
-    validation = data.examples.subset(fold.val.numpy())
-    return Fitted(model, data.examples, validation, probabilities.numpy(), audit)
+    validation = answers = None
+    if len(fold.val):
+        held_out = trainer.held_out(trained, fold.val, recipe.ignore)
+        for step in trainer.steps.values():
+            step.finish(model, held_out)
+        validation, task = data.examples.subset(fold.val.numpy()), model.task
+        answers = task.answers(task.scaled(trainer.held_out(trained, fold.val).logits)).numpy()
+
+    # Adapt it to the target.
+    if target is not None or data.target_labels is not None:
+        model = adapted(model, target, data.target_labels)
+    elif data.target is not None and baseline and trained.method.needs.target:
+        changes = against_baseline(model, baseline.method, data.target)
+        model.record = replace(model.record, adaptation=changes)
+    return Fitted(model, data.examples, validation, answers, audit)
+
+
+def _target_to_adapt_to(setup: Setup, method: str) -> Inputs | None:
+    target, is_asked = setup.data.target, setup.settings.adapt
+    if is_asked is False or (
+        not is_asked and (target is None or method_class(method).needs.target)
+    ):
+        return None
+    if target is None:
+        raise UnconfoundError(
+            "Adaptation needs unlabelled images from where the model will run. "
+            "Give them with --target, or choose another method."
+        )
+    if len(target) >= FEWEST_IMAGES or setup.data.target_labels is not None:
+        return target
+    if is_asked:
+        raise UnconfoundError(
+            f"Adaptation needs at least {FEWEST_IMAGES} target images. "
+            "Add more, or leave out --target."
+        )
+    warn(f"The target is not used: adaptation needs {FEWEST_IMAGES} images or more.")
+    return None
 
 
 def _audit(setup: Setup) -> Audit:

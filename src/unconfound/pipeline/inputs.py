@@ -137,7 +137,7 @@ def read_data(
     hints = replace(config.reading, task=training.task).where_they_fit()
     validation = _read_validation(everything, val, hints)
     unlabelled = None if target is None else read_unlabelled(target)
-    few = None if target_labels is None else _read_target_labels(target_labels, hints)
+    few = None if target_labels is None else read_target_labels(target_labels, hints)
     _check_same_kind(training.inputs, validation and validation.inputs, "validation")
     _check_same_kind(training.inputs, unlabelled, "target")
     _check_same_kind(training.inputs, few and few.inputs, "labelled target")
@@ -206,12 +206,12 @@ def _read_validation(everything: Examples, val: Any, hints: Hints) -> Examples |
     return validation
 
 
-def _read_target_labels(given: Any, hints: Hints) -> Examples:
+def read_target_labels(given: Any, hints: Hints) -> Examples:
     if isinstance(given, str | os.PathLike) and os.path.isfile(path := Path(given).expanduser()):  # noqa: PTH113 (never raises)
         listing = read_list(path, hints, partly_labelled=True)
         if not listing.paths:
             raise UnconfoundError(
-                f"{given} has no labels yet. Fill them in, or leave out --target-labels."
+                f"{given} has no labels yet. Fill them in, or leave the list out."
             )
         skipped = sum(map(len, listing.left_out.values()))
         note(f"Read {len(listing.paths)} target label(s) from {given}; {skipped} row(s) have none.")

@@ -18,7 +18,7 @@ def make_record(
     given: Mapping[str, Any],
     is_refitted: bool = False,
 ) -> Record:
-    """`given` holds what only the caller knows, such as `job` and the steps' fields."""
+    """`given` holds what only the caller knows, such as `job`."""
     setup, history = trainer.setup, trained.outcome.history
     data, fold = setup.data, setup.data.fold
     groups = [setup.settings, *(step.settings for step in trainer.steps.values()), trained.training]

@@ -38,6 +38,9 @@ class FitSettings:
         None, "Of the frozen features that are trained on. Prediction always uses float32."
     )
     copies: int = setting(2, "Intervened copies of each image, on frozen features.", at_least=1)
+    adapt: bool | None = setting(
+        None, "Adapt to the target's images. Unset: yes, unless the method has its own way."
+    )
     baseline: bool = setting(True, "Also train plain ERM, to compare with.", finetune=False)
     gallery: int = setting(
         300, "Training images whose thumbnails are saved for explain.", at_least=0

@@ -3,19 +3,16 @@
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from unconfound.backbones.encoder import Standardiser
-from unconfound.data.examples import Examples
-from unconfound.data.images import Inputs
 from unconfound.errors import UnconfoundError
 from unconfound.methods import Method, method_class
 from unconfound.methods.background import BackgroundComponents
 from unconfound.model.recipe import Recipe
-from unconfound.pipeline.datasets import Cues, Datasets
+from unconfound.pipeline.datasets import Cues
 from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.steps import HeldOut, TrainingJob, all_steps
@@ -85,23 +82,6 @@ class Trainer:
             self._trained[recipe, fold.name] = Trained(recipe, run.method, run.settings, outcome)
         return self._trained[recipe, fold.name]
 
-    def record_fields(self, recipe: Recipe, fold: Fold) -> dict[str, Any]:
-        """The steps' fields in the record of the final model."""
-        fields: dict[str, Any] = {}
-        for step in self.steps.values():
-            fields |= step.record_fields(recipe, lambda other: self.train(other, fold).method)
-        return fields
-
-    def for_target(self, target: Inputs | None, labels: Examples | None) -> "Trainer":
-        """A trainer for a target, which keeps the models of this one. This one must have none."""
-        setup = self.setup
-        assert setup.data.target is None and setup.data.target_labels is None
-        data = replace(setup.data, target=target, target_labels=labels)
-        datasets = Datasets(data, setup.frontend, setup.settings)
-        other = Trainer(replace(setup, data=data, datasets=datasets))
-        other._trained = dict(self._trained)
-        return other
-
     def held_out(self, trained: Trained, rows: Tensor, randomised: Cues = ()) -> HeldOut:
         """The model's logits on these labelled rows, with these cues randomised."""
         key = id(trained), rows.numpy().tobytes(), randomised
@@ -135,9 +115,6 @@ class Trainer:
         job = TrainingJob(recipe, fold, source, validation if len(fold.val) else None)
         for name, step in self.steps.items():
             if (value := recipe.value(name)) is not None:
-                if step.needs_teacher:
-                    teacher = self.train(recipe.taking(**{name: None}), fold)
-                    job = replace(job, teacher=teacher.method)
                 job = step.apply(job, value)
         return job
 

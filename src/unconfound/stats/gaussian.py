@@ -67,6 +67,10 @@ class ClassGaussians:
         factors = self.factors.astype(np.float64)
         return factors.T @ factors + np.diag(self.variances)
 
+    def total_variances(self) -> np.ndarray:
+        """d: of each column, with the classes in even shares."""
+        return self.variances + np.square(self.factors).sum(0) + self.means.var(0)
+
     def sample(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """One new row for each class number."""
         shared = rng.standard_normal((len(labels), len(self.factors))) @ self.factors

@@ -112,6 +112,10 @@ class Target(ABC):
     def uncalibrated(self) -> Self:
         return replace(self, **self.no_calibration)
 
+    def at_site(self, logits: Tensor, y: Tensor) -> Self:
+        """The same task, with its intervals or thresholds set on held-out, `scaled` logits."""
+        return self
+
     def scaled(self, logits: Tensor) -> Tensor:
         """The logits as calibrated."""
         return logits
@@ -123,6 +127,10 @@ class Target(ABC):
     @abstractmethod
     def words(self, answers: np.ndarray) -> list[str]:
         """Each row of answers as a short text."""
+
+    def named(self, answers: np.ndarray) -> list[set[str]]:
+        """The names that each row of answers gives. A number gives none."""
+        return [set() for _ in answers]
 
     def to_json(self) -> dict[str, Any]:
         fields = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}

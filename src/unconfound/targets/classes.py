@@ -106,5 +106,8 @@ class Classes(Target):
     def scaled(self, logits: Tensor) -> Tensor:
         return logits / self.temperature
 
+    def named(self, answers: np.ndarray) -> list[set[str]]:
+        return [{name} for name in self.words(answers)]
+
     def words(self, answers: np.ndarray) -> list[str]:
         return [self.names[number] for number in answers.argmax(1)]

@@ -112,8 +112,11 @@ class Labels(Target):
         fitted = map(_platt, logits.double().T.numpy(), y.T.numpy(), priors)
         slopes, intercepts = zip(*fitted, strict=True)
         task = replace(self, slopes=slopes, intercepts=intercepts)
-        probabilities = task.mean(task.scaled(logits.double())).numpy()
-        return replace(task, thresholds=tuple(map(_f1_threshold, probabilities.T)))
+        return task.at_site(task.scaled(logits.double()), y)
+
+    def at_site(self, logits: Tensor, y: Tensor) -> Self:
+        probabilities = self.mean(logits.double()).numpy()
+        return replace(self, thresholds=tuple(map(_f1_threshold, probabilities.T)))
 
     def scaled(self, logits: Tensor) -> Tensor:
         if not self.slopes:
@@ -123,6 +126,9 @@ class Labels(Target):
     def present(self, answers: np.ndarray) -> np.ndarray:
         """N x labels: whether each is answered."""
         return answers >= np.array(self.thresholds or 0.5)
+
+    def named(self, answers: np.ndarray) -> list[set[str]]:
+        return [set(np.array(self.names)[row].tolist()) for row in self.present(answers)]
 
     def words(self, answers: np.ndarray) -> list[str]:
         return ["; ".join(np.array(self.names)[row]) for row in self.present(answers)]

@@ -100,6 +100,9 @@ class Number(Target):
         reach = np.quantile(self._errors(logits, y).numpy(), COVERAGE, method="weibull")
         return replace(self, reach=float(reach))
 
+    def at_site(self, logits: Tensor, y: Tensor) -> Self:
+        return self.calibrated(logits, y)
+
     def answers(self, logits: Tensor) -> Tensor:
         """Without a calibration, the interval is as wide as the training values on each side."""
         reach = self.limits[1] - self.limits[0] if self.reach is None else self.reach

@@ -1,7 +1,7 @@
 """Drawing batches. A batch depends only on the seed and its step, so a run can resume anywhere."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from unconfound.methods.base import Needs
 from unconfound.methods.batch import ANY_CLASSES, Batch, TargetBatch
 from unconfound.targets import Target
 from unconfound.training.devices import generator
-from unconfound.training.feeds import Feed, JoinedFeed
+from unconfound.training.feeds import Feed
 
 
 @dataclass(frozen=True)
@@ -22,16 +22,6 @@ class TrainingSet:
     offset: Tensor | None = None
     target: Feed | None = None
     task: Target = ANY_CLASSES
-
-    def plus(self, feed: Feed, label: Tensor) -> "TrainingSet":
-        """With images from elsewhere: in groups of their own, and not adjusted for any cue."""
-        group, offset = self.group, self.offset
-        if group is not None:
-            group = torch.cat([group, label.unique(return_inverse=True)[1] + group.max() + 1])
-        if offset is not None:
-            offset = torch.cat([offset, offset.new_zeros(len(label), *offset.shape[1:])])
-        feed, label = JoinedFeed([self.feed, feed]), torch.cat([self.label, label])
-        return replace(self, feed=feed, label=label, group=group, offset=offset)
 
 
 @dataclass(frozen=True)

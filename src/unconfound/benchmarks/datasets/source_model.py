@@ -1,7 +1,6 @@
 """One model of a source, to be checked on many targets and taught from each."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from torch import Tensor
@@ -13,6 +12,7 @@ from unconfound.inspection.check.rules import accuracy_range, worth_labelling
 from unconfound.model import Model
 from unconfound.model.ood import Familiarity
 from unconfound.model.recipe import Recipe
+from unconfound.pipeline.adaptation import adapted
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.inputs import read_data
 from unconfound.pipeline.record import make_record
@@ -33,6 +33,7 @@ class SourceModel:
         task = data.task.calibrated(held_out.logits, held_out.label)
         self._model = Model(task, setup.frontend, trained.method, record)
         training = data.examples.subset(data.fold.train.numpy())
+        self._model.fit_statistics(training)
         self._validation = data.examples.subset(data.fold.val.numpy())
         self._familiarity = Familiarity.fit(
             self._vectors(training), self._vectors(self._validation)
@@ -42,11 +43,10 @@ class SourceModel:
         self, test: Examples, target: Examples | None = None, labels: Examples | None = None
     ) -> np.ndarray:
         """Which answers are right, after learning from `target`'s images or from `labels`."""
-        method = self._model.method
+        model = self._model
         if target or labels:
-            trainer = self._trainer.for_target(target.inputs if target else None, labels)
-            method = trainer.train(self._recipe(trainer)).method
-        guesses = self._apply(replace(self._model, method=method).logits, test).argmax(1)
+            model = adapted(model, target.inputs if target else None, labels)
+        guesses = self._apply(model.logits, test).argmax(1)
         return guesses == encode(test.labels, self._model.classes)
 
     def accuracy_range(self, test: Examples) -> tuple[float, float]:

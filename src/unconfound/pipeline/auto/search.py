@@ -52,10 +52,7 @@ def choose(trainer: Trainer, recipe: Recipe, audit: Audit | None) -> Decision:
     folds = enough_folds(setup) if is_suspect or setup.has_views else validation_fold(setup)
     trials: list[Trial] = []
     if _can_compare(setup, folds):
-        # Adapting comes last, so that rivals are compared without it.
-        late = {name: recipe.value(name) for name, s in trainer.steps.items() if s.needs_teacher}
-        recipe, trials = _search(trainer, recipe.taking(**dict.fromkeys(late)), audit, folds)
-        recipe = recipe.taking(**late)
+        recipe, trials = _search(trainer, recipe, audit, folds)
         reasons = [line for trial in trials if (line := reason(trial, data.task))]
     else:
         reasons = [

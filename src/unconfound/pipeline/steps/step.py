@@ -1,12 +1,12 @@
 """The interface of a step: one change to how any method is trained."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 from torch import Tensor
 
-from unconfound.methods import Method, method_class
+from unconfound.methods import method_class
 from unconfound.methods.base import NoSettings
 from unconfound.model.model import Model
 from unconfound.model.recipe import Recipe
@@ -15,8 +15,6 @@ from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.steps.proposal import HeldOut, Proposal, SearchState
 from unconfound.training.batches import TrainingSet
 from unconfound.training.selection import Validation
-
-Train = Callable[[Recipe], Method]  # on the rows that the final model learnt from
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,6 @@ class TrainingJob:
     length_factor: int = 1  # multiplies the automatic number of steps
     buffers: Mapping[str, Tensor] = field(default_factory=dict)  # the method's, at the start
     trust: float = 0.0  # in the class names, from 0 to 1
-    teacher: Method | None = None  # for the step that asks for one
 
 
 class Step:
@@ -39,7 +36,6 @@ class Step:
     name: ClassVar[str]  # its key in a recipe
     stage: ClassVar[int]  # steps run in this order
     Settings: ClassVar[type] = NoSettings  # its own part of `--set`
-    needs_teacher: ClassVar[bool] = False  # the same recipe, trained without this step
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -63,10 +59,6 @@ class Step:
     def apply(self, job: TrainingJob, value: Any) -> TrainingJob:
         """Called before each run whose recipe takes this step."""
         return job
-
-    def record_fields(self, recipe: Recipe, train: Train) -> dict[str, Any]:
-        """Fields of the record, on what this step did to the final model."""
-        return {}
 
     def finish(self, model: Model, held_out: HeldOut) -> None:
         """Called once on the final model of every fit that has validation images."""

@@ -1,0 +1,163 @@
+"""Adapting a trained model to a new site, with no training data. `fit` and `adapt` both end here.
+
+As in CSG-DA, the mechanism stays and the new prior is learnt: here, the features' new mean.
+"""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unconfound.data.clusters import cluster_numbers
+from unconfound.data.examples import Examples
+from unconfound.data.images import Inputs, decoded_with, take
+from unconfound.errors import UnconfoundError
+from unconfound.methods import Method
+from unconfound.model.model import Model
+from unconfound.model.record import Adaptation, ClassChange, TargetLabels
+from unconfound.model.site import Site
+from unconfound.stats.folds import fold_numbers
+from unconfound.stats.site_offset import site_offset
+from unconfound.targets import Target
+
+FEWEST_IMAGES = 30
+_MOST_IMAGES = 2000  # More would hardly move their mean.
+_FOLDS = 8
+
+
+def check_labels(model: Model, labelled: Examples) -> None:
+    """Refuse, before any work, labels that are too few to set the model's thresholds anew."""
+    if model.decision.aims.needs_labels:
+        y = model.task.encode(labelled.labels)
+        model.decision.aims.check(model.classes, y, labelled.subjects)
+
+
+@torch.no_grad()
+def adapted(model: Model, unlabelled: Inputs | None, labelled: Examples | None = None) -> Model:
+    """A new model for the site of these images. An earlier adaptation is replaced, not added to."""
+    if model.statistics is None:
+        raise UnconfoundError("The model has too few distinct training images to adapt. Add more.")
+    parts = [None if unlabelled is None else _sample(unlabelled), labelled and labelled.inputs]
+    features = [_features(model, part) for part in parts if part is not None]
+    # The labelled images are often among the others, and count once.
+    pooled = torch.cat(features).unique(dim=0)
+    offset = torch.from_numpy(site_offset(model.statistics, pooled.numpy()))
+    result = replace(model, site=Site.shifted(offset, len(model.task.names)))
+    learnt = None
+    if labelled is not None:
+        result, learnt = _with_labels(result, labelled, features[-1], pooled)
+
+    changes = changed_answers("itself", *(_named(m, features[0]) for m in (model, result)))
+    recipe = model.record.recipe.taking(
+        adapt=unlabelled is not None, target_labels=labelled is not None
+    )
+    record = replace(
+        model.record,
+        recipe=recipe,
+        adaptation=replace(changes, shift=_shift(model, offset), notes=_notes(result, learnt)),
+        target_labels=learnt,
+    )
+    return replace(result, record=record)
+
+
+def against_baseline(model: Model, baseline: Method, target: Inputs) -> Adaptation:
+    """What a method that trains on the target, such as csg-da, changed."""
+    images = _sample(target)
+    plain = Model(model.task.uncalibrated(), model.frontend, baseline, model.record)
+    before, after = (_decided(m, m.probabilities(images)) for m in (plain, model))
+    return changed_answers("erm", before, after)
+
+
+def changed_answers(against: str, before: list[set[str]], after: list[set[str]]) -> Adaptation:
+    """Each image's answer is a set of names, which is empty for a number."""
+    pairs = list(zip(before, after, strict=True))
+    columns = before, after, [old - new for old, new in pairs], [new - old for old, new in pairs]
+    counts = [Counter(name for names in column for name in names) for column in columns]
+    rows = [ClassChange(name, *(c[name] for c in counts)) for name in sorted(counts[0] | counts[1])]
+    return Adaptation(against, len(pairs), sum(old != new for old, new in pairs), rows)
+
+
+def _with_labels(
+    model: Model, labelled: Examples, features: Tensor, pooled: Tensor
+) -> tuple[Model, TargetLabels]:
+    """Correct the logits, and set the thresholds on answers that the correction did not learn."""
+    site, statistics, task = model.site, model.statistics, model.task
+    assert site is not None and statistics is not None
+    y = torch.from_numpy(task.encode(labelled.labels))
+    logits, features = _logits(model, features), features - site.offset
+    centre = torch.from_numpy(statistics.means.mean(0))
+    spread = torch.from_numpy(statistics.total_variances() ** 0.5).float()
+    spread *= ((pooled - site.offset - centre) / spread).square().sum(1).mean().sqrt() + 1e-6
+    corrected = partial(site.corrected, task, centre=centre, spread=spread)
+
+    folds = torch.from_numpy(fold_numbers(y.numpy(), cluster_numbers(labelled), _FOLDS, seed=0))
+    held_out = logits.clone()
+    for rows in (folds == fold for fold in folds.unique()):
+        if not rows.all():
+            others = corrected(logits[~rows], features[~rows], y[~rows])
+            held_out[rows] = others.correct(logits[rows], features[rows])
+
+    decision = model.decision
+    if decision.aims.needs_labels:
+        answers = task.answers(held_out).numpy()
+        decision = decision.refitted(answers, y.numpy(), model.classes, labelled.subjects)
+    result = replace(
+        model,
+        site=corrected(logits, features, y),
+        task=task.at_site(held_out, y),
+        decision=decision,
+        seen=model.seen.adding(decoded_with(labelled.inputs, model.decoding)),
+    )
+    return result, _scores(task, held_out, logits, y, is_held_out=len(folds.unique()) > 1)
+
+
+def _scores(task: Target, new: Tensor, old: Tensor, y: Tensor, is_held_out: bool) -> TargetLabels:
+    if not is_held_out:
+        return TargetLabels(len(y), None, None)
+    return TargetLabels(len(y), *(float(task.credit(logits, y).mean()) for logits in (new, old)))
+
+
+def _notes(model: Model, learnt: TargetLabels | None) -> list[str]:
+    """On what was set for the training site, and does not travel."""
+    if learnt is not None:
+        return model.decision.sentences()
+    if model.decision.aims.needs_labels or model.task.name == "number":
+        kind = "intervals" if model.task.name == "number" else "thresholds"
+        return [f"Its {kind} were set at another site, and may not hold. Labels set them anew."]
+    return []
+
+
+def _shift(model: Model, offset: Tensor) -> float:
+    """The offset's length, as a share of a training image's distance from the mean."""
+    assert model.statistics is not None
+    return float(np.sqrt(np.mean(offset.numpy() ** 2 / model.statistics.total_variances())))
+
+
+def _features(model: Model, inputs: Inputs) -> Tensor:
+    features = np.concatenate(list(model.apply(model.features, inputs)))
+    if not np.isfinite(features).all():
+        raise UnconfoundError("Some images have features that are not finite. Leave them out.")
+    return torch.from_numpy(features)
+
+
+def _logits(model: Model, features: Tensor) -> Tensor:
+    pieces = features.to(model.frontend.device).split(256)
+    return torch.cat([model.logits_from_features(piece).cpu() for piece in pieces])
+
+
+def _named(model: Model, features: Tensor) -> list[set[str]]:
+    return _decided(model, model.task.answers(_logits(model, features)).numpy())
+
+
+def _decided(model: Model, answers: np.ndarray) -> list[set[str]]:
+    if model.decision.thresholds:
+        return [{model.classes[k]} for k in model.decision.choose(answers, model.classes)]
+    return model.task.named(answers)
+
+
+def _sample(inputs: Inputs) -> Inputs:
+    rows = np.random.default_rng(0).permutation(len(inputs))[:_MOST_IMAGES]
+    return take(inputs, np.sort(rows))
