@@ -2,9 +2,13 @@
 
 import gzip
 import struct
+from types import SimpleNamespace
 
 import numpy as np
 from PIL import Image
+
+from unconfound.data.hints import NO_HINTS
+from unconfound.data.reading import read_labelled
 
 PACS_STYLES = ("art_painting", "cartoon", "photo", "sketch")
 
@@ -59,3 +63,14 @@ def write_domains(folder, domains=PACS_STYLES, classes=("dog", "horse"), per_cla
     for domain in domains:
         write_classes(folder / domain, classes, per_class)
     return folder
+
+
+def read_as_lists(data, hints=NO_HINTS):
+    """What `read_labelled` gives for a folder or a list, in a form that compares with `==`."""
+    examples = read_labelled(data, hints=hints)
+    columns = {name: getattr(examples, name) for name in ("labels", "groups", "splits", "subjects")}
+    return SimpleNamespace(
+        **{name: None if own is None else own.tolist() for name, own in columns.items()},
+        paths=examples.inputs.paths,
+        attributes={name: own.tolist() for name, own in examples.attributes.items()},
+    )

@@ -6,9 +6,9 @@ import json
 import random
 
 import pytest
+from made_up_data import read_as_lists
 
 from unconfound.data.hints import Hints
-from unconfound.data.layouts import read_layout
 from unconfound.errors import UnconfoundError
 
 pytestmark = pytest.mark.filterwarnings("ignore::unconfound.console.UnconfoundWarning")
@@ -146,12 +146,12 @@ def test_every_layout_gives_the_same_images_labels_and_splits(tmp_path):
         writer = Writer(tmp_path / str(seed), seed)
         data = writer.write()
         try:
-            listing = read_layout(data)
+            listing = read_as_lists(data)
         except UnconfoundError as refusal:
             # Only these are ambiguous, and the flag that the refusal names must settle them.
             assert writer.encoding in ("shift-jis", "cp1251"), f"seed {seed}: {refusal}"
             assert "--encoding" in str(refusal)
-            listing = read_layout(data, Hints(encoding=writer.encoding))
+            listing = read_as_lists(data, Hints(encoding=writer.encoding))
         numbers = [int(path.read_text()) for path in listing.paths]
         splits = listing.splits or [None] * len(numbers)
         read = sorted(zip(numbers, zip(listing.labels, splits, strict=True), strict=True))

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from made_up_data import read_as_lists
 
 from unconfound.console import UnconfoundWarning
 from unconfound.data.cells import from_spreadsheet_safe, spreadsheet_safe
 from unconfound.data.hints import Hints
-from unconfound.data.layouts import read_layout
 from unconfound.data.lists import read_list, read_paths
-from unconfound.data.tables.text import decoded
+from unconfound.data.tables import decode_text
 from unconfound.errors import UnconfoundError
 
 ROWS = "img/é.jpg,NA\nimg/b.png,007\n"
@@ -102,7 +102,6 @@ def test_columns_that_mark_splits(written, heading, cells, splits):
     ("header", "rows", "labels"),
     [
         ("path,label", ["0", "1.0", "0.0", "1"], ["0", "1", "0", "1"]),
-        ("path,label", ["0.0", "1.0", "1.5"], ["0.0", "1.0", "1.5"]),
         ("path,label", ["hot dog", "dog", "hot pot"], ["hot dog", "dog", "hot pot"]),
         ("path,y,place", ["0,1", "1,0"], ["0", "1"]),
         ("path,bus,train,is_valid", ["1,0,0", "0,1,0", "0,1,1"], ["bus", "train", "train"]),
@@ -110,7 +109,7 @@ def test_columns_that_mark_splits(written, heading, cells, splits):
     ],
 )
 def test_labels_that_could_be_mistaken(written, header, rows, labels):
-    assert read_layout(written(table(header, *rows))).labels == labels
+    assert read_as_lists(written(table(header, *rows))).labels == labels
 
 
 def test_hints_choose_columns_and_the_encoding(written):
@@ -125,29 +124,23 @@ def test_hints_choose_columns_and_the_encoding(written):
     )
     listing = read_list(written(text.encode("cp1251")), hints)
     assert (listing.labels, listing.groups) == (["кошка", "собака"], ["n", "s"])
-    assert (listing.subjects, listing.splits) == (["p1", ""], None)
+    assert (listing.subjects, listing.splits) == (["p1", "NA"], None)
     with pytest.raises(UnconfoundError, match=r"no column 'kind'. Its columns are: path, label"):
         read_list(written(CLEAN), Hints(label_column="kind"))
     assert read_list(written(CLEAN), Hints(label_column="kind").where_they_fit()).labels[0] == "NA"
 
 
-def test_subjects_are_read_unless_they_are_the_classes(written):
-    header = "path,label,Patient ID"
-    assert read_list(written(table(header, "a,1", "a,2", "b,3.0"))).subjects == ["1", "2", "3"]
-    assert read_list(written(table(header, "a,1", "a,1", "b,2"))).subjects is None
-
-
 def test_a_partly_labelled_list_of_predictions(written, tmp_path):
     text = table("path,label,confidence,p(a),p(b)", "a,0.9,0.9,0.1", ",0.5,0.5,0.5", "b,,0.6,0.4")
     listing = read_list(written(text), partly_labelled=True)
-    assert (listing.labels, listing.confidences) == (["a", "b"], [0.9, None])
-    assert listing.left_out == {"that have no label": [tmp_path / "1.png"]}
+    assert listing.labels == ["a", "b"]
+    assert listing.left_out["that have no label"] == [tmp_path / "1.png"]
 
 
 @given(st.lists(st.text(st.characters(exclude_categories=["C"]), min_size=1), min_size=1))
 def test_utf_8_is_never_taken_for_another_encoding(names):
     text = table("path,label", *names)
-    assert decoded(Path(), text.encode(), None) == (text, False)
+    assert decode_text(Path(), text.encode(), None)[0] == text
 
 
 def test_workbooks(tmp_path):
@@ -210,46 +203,79 @@ def test_paths_are_read_whatever_the_other_columns_hold(written, tmp_path):
     assert read_paths(written("b, c.png\na.png")) == [tmp_path / "b, c.png", tmp_path / "a.png"]
 
 
-def test_doubtful_rows_are_warned_of(written):
-    with pytest.warns(UnconfoundWarning, match="1 image.* no label, such as .*b.png"):
-        assert read_layout(written("path,label,set\na.png,x,train\nb.png,,test")).labels == ["x"]
-    with pytest.warns(UnconfoundWarning, match="Cat and cat"):
-        read_layout(written("path,label\na.png,cat\nb.png,Cat"))
-    with pytest.warns(UnconfoundWarning, match="If 'animal' holds them, give --label-column"):
-        read_layout(written(table("path,y,animal", "0,cat", "1,cat", "0,dog", "1,dog")))
-    with pytest.warns(UnconfoundWarning, match="'café'.*--encoding"):
-        read_layout(written(table("path,label", "café", "niño").encode("cp1252")))
+def test_only_test_rows_may_lack_a_class(written):
+    with pytest.warns(UnconfoundWarning, match="1 image.* no label.*, such as .*b.png"):
+        assert read_as_lists(written("path,label,set\na.png,x,train\nb.png,,test")).labels == ["x"]
+
+
+def test_repeated_rows_count_once(written):
+    listing = read_list(written("path,x,y,Target\na.png,1,2,1\nb.png,,,0\na.png,5,6,1"))
+    assert ([path.name for path in listing.paths], listing.labels) == (
+        ["a.png", "b.png"],
+        ["1", "0"],
+    )
+
+
+def test_four_columns_with_spaces(written, tmp_path):
+    file = written("900 a.png negative north\n901 b.png positive south")
+    with pytest.raises(UnconfoundError, match=r"3 \(negative\), 4 \(north\).*--label-column"):
+        read_list(file)
+    listing = read_list(file, Hints(label_column="3"))
+    assert (listing.paths[1], listing.labels) == (tmp_path / "b.png", ["negative", "positive"])
+
+
+def test_fiftyone_export(tmp_path):
+    (tmp_path / "data").mkdir()
+    for stem in ("000", "001", "002"):
+        (tmp_path / f"data/{stem}.jpg").touch()
+    labels = {"000": 1, "001": {"label": 0, "confidence": 0.5}, "002": "ring"}
+    (tmp_path / "labels.json").write_text(
+        json.dumps({"classes": ["ring", "bar"], "labels": labels})
+    )
+    assert read_as_lists(tmp_path).labels == ["bar", "ring", "ring"]
+
+
+def test_merged_cells_are_filled_and_uncalculated_formulas_refused(tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in [["path", "label", "patient"], ["a.png", "x", "p1"], ["b.png", "y"]]:
+        book.active.append(row)
+    book.active.merge_cells("C2:C3")
+    book.save(tmp_path / "a.xlsx")
+    assert read_list(tmp_path / "a.xlsx").subjects == ["p1", "p1"]
+    book.active.append(["c.png", "x", "=LEFT(A4,1)"])
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(UnconfoundError, match=r"cell C4 .* never calculated.* save it"):
+        read_list(tmp_path / "a.xlsx")
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "is empty"),
+        ("", "lists no images"),
         (CLEAN + "c.png,x\0", "line 4 has the control character"),
         (CLEAN + "c.png,#N/A", "no label on line 4"),
         (table("path,text", *(f"a view of {n}" for n in range(11))), "no label column"),
-        (table("path,cat,dog", *["1,0", "0,1"] * 3, "0,?"), r"'dog' .* but also '\?', on line 8"),
+        (table("path,cat,dog", *["1,0", "0,1"] * 3, "0,?"), r"'dog' .* but has '\?' on line 8"),
         (table("path,label,is_valid", *["a,0"] * 6, "b,?"), "'is_valid' .* on line 8"),
         ("path,label\n", "lists no images"),
         ("path,kind,size\na.png,x,3", "no label column.*--label-column"),
         ("one,two\n3,4", "no column of image paths"),
         (table("path,y,species", "0,cat", "0,dog"), "'y' .* or in 'species' .*--label-column"),
-        (table("path,label", "cat", "dog", "dog cat"), "several labels .* 'dog cat' on line 4"),
-        (table("path,label", "a|b", "b|c"), "several labels"),
-        (table("path,label", "['a']", "\"['a', 'b']\""), "several labels"),
-        (table("path,cat,dog", "1,0", "1,1"), "several classes on line 3"),
-        (CLEAN + "img/b.png,cat\n", "two labels, '007' and 'cat', on line 3, 4"),
+        (table("path,label", "cat", "dog", "dog cat"), "'dog cat' on line 4 .*--task labels"),
+        (table("path,label", "cat", "Cat"), "'Cat' and 'cat' look alike"),
+        (table("path,width[x,y],tumor", "1,0.14,1", "2,0.17,0"), "no label column"),
+        (table("path,kind,a,b", "x,1,0", "y,0,1"), "no label column"),
+        (CLEAN + "img/b.png,cat\n", "two labels: '007' on line 3 .* 'cat' on line 4"),
         (table("path,label", '"cat', "dog", 'cat"', "dog"), "line 2 runs on over the rows"),
         (table("path,label,note", 'cat,"5', "dog,", 'cat,6"'), "line 2 runs on over the rows"),
-        (table("path,label", *(n / 7 for n in range(40))), "look like measurements"),
         (table("path,label", "猫", "犬").encode("shift-jis"), "--encoding"),
         (table("path,label", "кошка", "собака").encode("cp1251"), "--encoding"),
         ('[{"path": "a.png",}]', "not valid JSON on line 1"),
         ('{"images": [], "annotations": []}', "COCO"),
-        ("path,label,Label\na.png,x,y", "more than one label"),
+        (table("path,label,Label", "x,y", "x,z"), "labels .* could be in"),
         (CLEAN + "c.png,\n", "no label on line 4"),
         (CLEAN + ",x\n", "no path on line 4"),
-        (CLEAN + "c.png,big, red\n", "Line 4 .* 3 cells"),
+        (CLEAN + "c.png,big, red\n", "3 cells under 2 headings on line 4"),
         (CLEAN + 'c.png,"x\nd.png,y\n', "line 4 never ends"),
         ("path,label,split\na.png,x,trian", "'trian' on line 2"),
         (b"PK\x03\x04", "Save a spreadsheet as CSV"),
@@ -257,7 +283,7 @@ def test_doubtful_rows_are_warned_of(written):
 )
 def test_faults_are_named(written, content, message):
     with pytest.raises(UnconfoundError, match=message):
-        read_layout(written(content))
+        read_as_lists(written(content))
 
 
 @given(st.text("'=+-@\t\ra"))
@@ -267,7 +293,7 @@ def test_safe_cells_hold_no_formula_and_can_be_undone(text):
 
 
 @given(
-    names=st.lists(st.text("'=-@,;\"é1", min_size=1), min_size=1, max_size=5),
+    names=st.lists(st.text("'=-@,;\"é1", min_size=1), min_size=1, max_size=5, unique=True),
     delimiter=st.sampled_from(",;\t"),
     encoding=st.sampled_from(["utf-8", "utf-16"]),
 )
@@ -275,7 +301,7 @@ def test_written_names_come_back(tmp_path, names, delimiter, encoding):
     with (tmp_path / "a.csv").open("w", encoding=encoding, newline="") as file:
         rows = [(spreadsheet_safe(f"{name}.png"), spreadsheet_safe(name)) for name in names]
         csv.writer(file, delimiter=delimiter).writerows([("path", "label"), *rows])
-    listing = read_list(tmp_path / "a.csv", Hints(label_column="label"))  # `a;b` is one class
+    listing = read_list(tmp_path / "a.csv", Hints(task="classes"))  # `a;b` is one class
     assert listing.labels == names
     assert listing.paths == [tmp_path / f"{name}.png" for name in names]
 
@@ -292,4 +318,4 @@ def test_any_bytes_give_a_listing_or_our_error(written, start, rest):
     with suppress(UnconfoundError):
         listing = read_list(written(start + rest))
         assert len(listing.paths) == len(listing.labels) > 0
-        assert all(listing.labels)
+        assert "" not in listing.labels

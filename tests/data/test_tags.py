@@ -2,6 +2,7 @@ import numpy as np
 import pydicom
 from PIL import ExifTags, Image
 
+from unconfound.data.reading import read_labelled
 from unconfound.data.sources import FileImages
 from unconfound.data.tags import read_tags
 
@@ -37,6 +38,18 @@ def test_equipment_and_patients_are_read_and_nothing_personal(tmp_path):
         "Make": ["", "Lux", ""],
         "FNumber": ["", "2.8", ""],
     }
+
+
+def test_tags_are_attributes_and_patients_are_subjects(tmp_path):
+    def read(patients):
+        files = [
+            write_dicom(tmp_path / f"{n}.dcm", PatientID=p, KVP=n) for n, p in enumerate(patients)
+        ]
+        return read_labelled(files, [0, 1, 0])
+
+    assert read("aab").subjects.tolist() == ["a", "a", "b"]
+    assert read("aab").attributes["KVP"].tolist() == ["0", "1", "2"]
+    assert read("aaa").subjects is None
 
 
 def test_a_malformed_tag_loses_no_other(tmp_path):

@@ -11,9 +11,11 @@ import numpy as np
 
 from unconfound.console import note, warn
 from unconfound.data.examples import Examples
+from unconfound.data.hints import Hints
 from unconfound.data.images import Images
 from unconfound.data.lists import read_list
 from unconfound.data.names import composed, some_of, split_named, whole_number
+from unconfound.data.numbers import parse_numbers
 from unconfound.data.sources import FileImages
 from unconfound.errors import UnconfoundError
 
@@ -68,7 +70,7 @@ def read_predictions(predictions: Any, examples: Examples, images: Images) -> Pr
 def _read(file: Path) -> tuple[list[Path], list[str], list[float | None] | None]:
     try:
         # With no tree to search, a predicted class cannot decide between files of one name.
-        listing = read_list(file, partly_labelled=True, tree={})
+        listing = read_list(file, Hints(task="classes"), partly_labelled=True, tree={})
     except UnconfoundError as error:
         raise UnconfoundError(
             f"{error} (The predictions need the columns path and label, and may have confidence. "
@@ -76,7 +78,10 @@ def _read(file: Path) -> tuple[list[Path], list[str], list[float | None] | None]
         ) from error
     if not listing.paths:
         raise UnconfoundError(f"{file} holds no answers. Fill in its label column.")
-    return listing.paths, listing.labels, listing.confidences
+    # A cell may hold no probability, such as one emptied when its label was mended.
+    cells = [row.attributes.get("confidence", "").replace(",", ".") for row in listing.rows]
+    values = {cell: value for cell, value in parse_numbers(cells).items() if 0 <= value <= 1}
+    return listing.paths, listing.labels, [values.get(cell) for cell in cells] if values else None
 
 
 def _matched(paths: list[Path], images: Images) -> dict[int, int]:

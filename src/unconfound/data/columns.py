@@ -1,16 +1,12 @@
 """Which column of a list holds what."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
-from unconfound.data import headings
-from unconfound.data.formats import has_image_suffix
 from unconfound.data.hints import NO_COLUMN, Hints
 from unconfound.data.names import (
-    composed,
-    is_pool,
+    is_unlabelled,
     shortened,
     some_of,
     split_mentioned,
@@ -19,313 +15,207 @@ from unconfound.data.names import (
     whole_number,
     words,
 )
-from unconfound.data.tables import Table
+from unconfound.data.tables import NotAList, Table, headings
+from unconfound.data.tables.table import names_an_image
 from unconfound.errors import UnconfoundError
 
-POOL = "unlabelled"  # in place of a split, for rows that the list itself calls unlabelled
+UNLABELLED = "unlabelled"  # in place of a split, for rows that the list itself calls so
 
 _NUMBERED_SPLITS = {"0": "train", "1": "val", "2": "test"}  # as in Waterbirds and CelebA
-_YES, _NO = {"1", "true", "yes"}, {"0", "false", "no", ""}
+_TICKS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _ROWS_SAMPLED = 20
-_ROWS_THAT_REPEAT = 10  # among more, classes recur, and captions do not
-_MOST_SPLIT_NAMES = 12
-_STRAYS_AMONG_TICKS = 0.2
-_MARKED_IF_ONE_HOT = 0.9  # exports leave a few images without a class
-
-
-class NoSuchColumn(UnconfoundError):
-    """The table is not a list of labelled images at all."""
+_FEW = 10  # so many values may all differ by chance, and may be kinds and not identifiers
 
 
 class Columns:
-    """Finds each role's column, and keeps the account of it that the user is shown."""
+    """Gives each column at most one role. A role's column is given by a flag, or by its name."""
 
     def __init__(self, table: Table, hints: Hints) -> None:
         self.table, self.hints = table, hints
         self.keys = [headings.heading_key(name) for name in table.header]
         self.roles: dict[str, list[int]] = {}
-        self.notes: list[str] = []
-        self.warnings: list[str] = []
-        self.path_is_guess = self.label_is_guess = False
+        for role, name in hints.columns().items():
+            if name.lower() == NO_COLUMN:
+                self.roles[role] = []
+            elif places := self._places_of(name, role):
+                self.roles[role] = places
+        self._find("path", headings.PATH)
+        if "path" not in self.roles:
+            self._find_image_names()
+        self.path_is_guess = "path" not in self.roles
+        self._find("path", headings.IMAGE_ID)
+        self.roles.setdefault("path", [0])
 
-    def account(self) -> str:
-        names = self.table.header
-        return "; ".join(
-            f"{role}: {some_of([shortened(names[at]) for at in places], 4)}"
-            for role, places in self.roles.items()
-        )
+    def find_roles(self) -> None:
+        """Everything but the path, which is all that a list of unlabelled images needs."""
+        self._find("label", headings.LABEL)
+        self._find("split", headings.SPLIT)
+        self._find("subject", headings.SUBJECT)
+        self._find("group", headings.GROUP)
+        self._find_other_label()
+        if "split" not in self.roles:
+            self._find_splits()
+        self._find("subject", [key for key in headings.OTHER_SUBJECT if self._holds_ids(key)])
+        self.label_is_named = "label" in self.roles
+        spare = [at for at in self.spare() if not self._holds_image_names(at)]
+        ticks = [at for at in spare if self._holds_ticks(at)]
+        if len(ticks) > 1 and (ticks == spare or self.hints.task in ("classes", "labels")):
+            self.roles.setdefault("label", ticks)
+        elif len(spare) == 1 and not self._holds_captions(spare[0]):
+            self.roles.setdefault("label", spare)
 
-    def unused(self) -> list[int]:
+    def spare(self) -> list[int]:
         used = {at for places in self.roles.values() for at in places}
         return [at for at, key in enumerate(self.keys) if key and at not in used]
 
-    def paths(self) -> list[str]:
-        at = self._given("path")
-        if at is None:
-            at = self._named("path", headings.PATH)
-        if at is None:
-            at = self._holding_image_names()
-        if at is None:
-            self.path_is_guess = True
-            at = self._named("path", headings.IMAGE_ID)
-        if not self.keys:
-            raise NoSuchColumn(f"{self.table.file} is empty. List the images under: path,label")
-        return self._take("path", at or 0)
+    def headings(self, role: str) -> list[str]:
+        return [self.table.header[at] for at in self.roles.get(role, [])]
 
-    def no_paths(self) -> NoSuchColumn:
-        return NoSuchColumn(
-            f"{self.table.file} has no column of image paths, or of ids that name images near it. "
-            "Begin it with the header line path,label, or give --path-column or --image-folder."
-        )
+    def cells(self, role: str) -> list[str]:
+        places = self.roles.get(role)
+        return self.table.column(places[0]) if places else [""] * len(self.table.rows)
 
-    def optional(self, role: str, names: Sequence[str]) -> list[str] | None:
-        if self._is_off(role):
-            return None
-        at = self._given(role)
-        at = self._named(role, names) if at is None else at
-        return None if at is None else self._take(role, at)
+    def account(self) -> str:
+        names = {role: list(map(shortened, self.headings(role))) for role in self.roles}
+        return "; ".join(f"{role}: {some_of(own, 4)}" for role, own in names.items() if own)
 
-    def reserve_label(self) -> None:
-        """Claim a label column that is beyond doubt, before other roles look at the rest."""
-        at = self._given("label")
-        at = self._named("label", headings.LABEL) if at is None else at
-        if at is not None:
-            self.roles["label"] = [at]
-        elif self._is_one_hot() and not all(map(self._marked_split, self._binary)):
-            self.roles["label"] = self._binary
-
-    def labels(self) -> list[str]:
-        if "label" not in self.roles:
-            self.roles["label"] = self._likely_label()
-        places = self.roles["label"]
-        labels = self._one_hot_labels(places) if len(places) > 1 else self.table.column(places[0])
-        if self._given("label") is None:
-            self._warn_of_rivals(places[0], labels)
-        return labels
-
-    def splits(self) -> list[str] | None:
-        """From a column of the splits' names under any heading, or from columns like `is_valid`."""
-        if self._is_off("split"):
-            return None
-        at = self._given("split")
-        at = self._named("split", headings.SPLIT) if at is None else at
-        if at is None:
-            at = next(filter(self._holds_splits, self.unused()), None)
-        markers = self.unused() if at is None else [at]
-        if markers := [place for place in markers if self._marks_rows(place)]:
-            return self._splits_from_markers(markers)
-        if at is None:
-            return None
-        cells = self._take("split", at)
-        if not any(cells):
-            return None
-        if {whole_number(cell) for cell in set(cells)} <= _NUMBERED_SPLITS.keys():
-            self.notes.append("The splits 0, 1 and 2 are read as train, val and test.")
-            return [_NUMBERED_SPLITS[whole_number(cell)] for cell in cells]
-        meanings = {cell: POOL if is_pool(cell) else split_mentioned(cell) for cell in set(cells)}
-        if unknown := sorted(repr(shortened(cell)) for cell in meanings if not meanings[cell]):
-            raise UnconfoundError(
-                f"{self.table.file} has the split {some_of(unknown)} on "
-                f"{self.table.where([not meanings[cell] for cell in cells])}. Use train, val or "
-                f"test, or pass over the column {self._name(at)} with --split-column {NO_COLUMN}."
-            )
-        return [str(meanings[cell]) for cell in cells]
-
-    def _take(self, role: str, at: int) -> list[str]:
-        self.roles[role] = [at]
-        return self.table.column(at)
-
-    def _name(self, at: int) -> str:
-        return repr(shortened(self.table.header[at]))
-
-    def _is_off(self, role: str) -> bool:
-        return (self.hints.column(role) or "").lower() == NO_COLUMN
-
-    def _given(self, role: str) -> int | None:
-        name = self.hints.column(role)
-        if name is None:
-            return None
-        if name in self.table.header:
-            return self.table.header.index(name)
-        if (key := headings.heading_key(composed(name))) and key in self.keys:
-            return self.keys.index(key)
-        if not self.hints.are_binding:
-            return None
-        raise NoSuchColumn(
-            f"{self.table.file} has no column '{name}'. Its columns are: "
-            f"{some_of(self.table.header, 20)}. Give one of them to --{role}-column."
-        )
-
-    def _named(self, role: str, names: Sequence[str]) -> int | None:
-        free = self.unused()
-        for name in names:
-            found = [at for at in free if self.keys[at] in (name, f"{name}s")]
-            if len(found) > 1:
+    def ticks(self, role: str) -> list[dict[str, bool]]:
+        """For each row, the role's columns that hold 0 or 1 there, by their headings."""
+        rows: list[dict[str, bool]] = [{} for _ in self.table.rows]
+        for at in self.roles[role]:
+            cells, name = self.table.column(at), self.table.header[at]
+            if any(strays := [bool(cell) and _tick(cell) is None for cell in cells]):
                 raise UnconfoundError(
-                    f"{self.table.file} has more than one {role} column. Rename all but one."
+                    f"The column '{shortened(name)}' of {self.table.file} should hold 0 and 1, but "
+                    f"has '{shortened(cells[strays.index(True)])}' on {self.table.where(strays)}. "
+                    f"Mend that, or choose other columns with --{role}-column."
                 )
-            if found:
-                return found[0]
-        return None
+            for row, cell in zip(rows, cells, strict=True):
+                if cell:
+                    row[name] = bool(_tick(cell))
+        return rows
 
-    def _holding_image_names(self) -> int | None:
-        found = [
-            at
-            for at in range(len(self.keys))
-            if any(map(has_image_suffix, self.table.column(at, _ROWS_SAMPLED)))
-        ]
-        if len(found) > 1:
+    def splits(self) -> list[str]:
+        cells, names = self.cells("split"), self.headings("split")
+        if names and _marked_split(names[0]) and self._holds_ticks(self.roles["split"][0]):
+            rest = "test" if "train" in map(_marked_split, names) else "train"
+            marked = [[_marked_split(n) for n in row if row[n]] for row in self.ticks("split")]
+            return [next((s for s in ("test", "val", "train") if s in own), rest) for own in marked]
+        meanings = {cell: _split_meant(cell) for cell in set(cells)}
+        if any(cells) and (unknown := sorted(cell for cell in meanings if not meanings[cell])):
             raise UnconfoundError(
-                f"{self.table.file} has image names under {some_of(list(map(self._name, found)))}. "
-                "Choose one with --path-column."
+                f"{self.table.file} has the split {some_of([repr(shortened(c)) for c in unknown])} "
+                f"on {self.table.where([cell in unknown for cell in cells])}. Use train, val or "
+                f"test, or pass over the column '{names[0]}' with --split-column {NO_COLUMN}."
             )
-        return found[0] if found else None
+        return [meanings[cell] for cell in cells]
 
-    def _likely_label(self) -> list[int]:
-        free = self.unused()
-        names = [name for name in headings.PERHAPS_LABEL if name != "y" or "x" not in self.keys]
-        found = [at for name in names for at in free if self.keys[at] in (name, f"{name}s")]
+    def _places_of(self, name: str, role: str) -> list[int]:
+        header = self.table.header
+        for names in ([name], name.split(",")):
+            keys = [headings.heading_key(part) for part in names]
+            if all(part in header for part in names):
+                return [header.index(part) for part in names]
+            if all(key and self.keys.count(key) == 1 for key in keys):
+                return [self.keys.index(key) for key in keys]
+        if not self.hints.are_binding:
+            return []
+        raise NotAList(
+            f"{self.table.file} has no column '{name}'. Its columns are: "
+            f"{some_of(header, 20)}. Give one of them to --{role}-column."
+        )
+
+    def _called(self, name: str) -> list[int]:
+        return [at for at in self.spare() if self.keys[at] in (name, f"{name}s")]
+
+    def _find(self, role: str, names: Sequence[str]) -> None:
+        if role not in self.roles and (found := next(filter(None, map(self._called, names)), [])):
+            self._take_one(role, found)
+
+    def _take_one(self, role: str, found: list[int]) -> None:
+        """Several columns will do if they differ only in what they call their values."""
         columns = [self.table.column(at) for at in found]
-        if any(not same_partition(columns[0], other) for other in columns[1:]):
+        if not all(same_partition(columns[0], other) for other in columns[1:]):
             readings = [
-                f"{self._name(at)} ({some_of([shortened(v) for v in sorted(set(cells))], 4)})"
+                f"'{shortened(self.table.header[at])}' ({some_of(sorted(set(cells)), 3)})"
                 for at, cells in zip(found, columns, strict=True)
             ]
             raise UnconfoundError(
-                f"The labels of {self.table.file} could be in {' or in '.join(readings)}. "
-                "Choose one with --label-column."
+                f"The {role}s of {self.table.file} could be in {' or in '.join(readings)}. "
+                f"Choose one with --{role}-column."
+            )
+        self.roles[role] = found[:1]
+
+    def _find_image_names(self) -> None:
+        found = list(filter(self._holds_image_names, range(len(self.keys))))
+        if len(found) > 1:
+            names = some_of([repr(self.table.header[at]) for at in found])
+            raise UnconfoundError(
+                f"{self.table.file} has image names under {names}. Choose one with --path-column."
             )
         if found:
-            return found[:1]
-        if len(free) == 1:
-            self.label_is_guess = not self.keys[free[0]].isdigit()  # `path label` has no header
-            cells = self.table.column(free[0])
-            if not (self.label_is_guess and len(set(cells)) == len(cells) > _ROWS_THAT_REPEAT):
-                return free
-        if len(free) > 1 and set(free) <= set(self._binary):
-            return free
-        raise NoSuchColumn(
-            f"{self.table.file} has no label column. Its columns are: "
-            f"{some_of(self.table.header, 20)}. Call one of them label, or name it with "
-            "--label-column."
-        )
+            self.roles["path"] = found
 
-    def _warn_of_rivals(self, chosen: int, labels: list[str]) -> None:
-        """Beside `y`, `target` or one-hot columns, a column of recurring words may be meant."""
-        is_weak = self.keys[chosen] in ("y", "target") or len(self.roles["label"]) > 1
-        for at in self.unused():
-            if is_weak or self.keys[at] in headings.LABEL:
-                cells = self.table.column(at)
-                values = set(cells) - {""}
-                recur = 1 < len(values) <= len(cells) / 2 and any(v[0].isalpha() for v in values)
-                if recur and not same_partition(labels, cells):
-                    self.warnings.append(
-                        f"The labels are taken from the column {self._name(chosen)} of "
-                        f"{self.table.file}. If {self._name(at)} holds them, give --label-column."
-                    )
-                    return
+    def _find_other_label(self) -> None:
+        has_x = any(words(name).split()[-1:] == ["x"] for name in self.table.header)
+        names = [name for name in headings.OTHER_LABEL if name != "y" or not has_x]
+        found = [at for name in names for at in self._called(name)]
+        if found and "label" not in self.roles:
+            self._take_one("label", found)
 
-    @cached_property
-    def _binary(self) -> list[int]:
-        """The columns of 0 and 1 that may each stand for a class."""
-        return [
-            at
-            for at in self.unused()
-            if not (self.keys[at].startswith("is") and self._marked_split(at))
-            and self.keys[at] not in headings.SPLIT
-            and self._holds_ticks(at)
-        ]
+    def _find_splits(self) -> None:
+        """A column of the splits' names under any heading, or columns such as `is_valid`."""
+        markers = []
+        for at in self.spare():
+            cells, name = self.table.column(at), self.table.header[at]
+            values = set(cells) - {""}
+            if len(values) <= _FEW and splits_among(values):
+                self.roles["split"] = [at]
+                return
+            is_class = "label" not in self.roles and split_named(name)  # as in `bus,train`
+            if _marked_split(name) and self._holds_ticks(at) and not is_class:
+                # Where most rows are `valid`, the word is more likely to mean sound.
+                is_common = 2 * sum(bool(_tick(cell)) for cell in cells) > len(cells)
+                markers += [] if is_common and self.keys[at].endswith("valid") else [at]
+        if markers:
+            self.roles["split"] = markers
+
+    def _holds_image_names(self, at: int) -> bool:
+        return names_an_image(self.table.column(at, _ROWS_SAMPLED))
 
     def _holds_ticks(self, at: int) -> bool:
         """Whether most cells are 0 or 1, so that one stray value is a fault and not a reason."""
-        for most in (_ROWS_SAMPLED, None):
-            counts = Counter(self.table.column(at, most))
-            strays = sum(count for cell, count in counts.items() if _tick(cell) is None)
-            if strays > _STRAYS_AMONG_TICKS * counts.total():
-                return False
-        return any(counts)
+        cells = [cell for cell in self.table.column(at) if cell]
+        return sum(_tick(cell) is not None for cell in cells) > 0.8 * len(cells)
 
-    def _ticks(self, at: int) -> list[bool]:
-        ticks = [_tick(cell) for cell in self.table.column(at)]
-        if None in ticks:
-            value = shortened(self.table.column(at)[ticks.index(None)])
-            raise UnconfoundError(
-                f"The column {self._name(at)} of {self.table.file} holds 0 and 1, but also "
-                f"'{value}', on {self.table.where([tick is None for tick in ticks])}. Mend that, "
-                "or choose other columns with --label-column or --split-column."
-            )
-        return [bool(tick) for tick in ticks]
+    def _holds_ids(self, key: str) -> bool:
+        """`lesion` is a subject if it holds L17, but not if it holds nevus, or 0 and 1."""
+        values = {cell for at in self._called(key) for cell in self.table.column(at)} - {""}
+        are_numbered = len(values) > 2 and all(re.search(r"\d", value) for value in values)
+        could_be_label = "label" not in self.roles and len(self.spare()) == 1
+        return (are_numbered or len(values) > _FEW) and not could_be_label
 
-    def _is_one_hot(self) -> bool:
-        """`y` and `group` may be each other's opposite by chance, or through a shortcut."""
-        keys = {self.keys[at] for at in self._binary}
-        others = {self.keys[at] for at in self.unused()} - keys
-        is_pair = len(keys) == 2 and keys & {"y", "target", "category", *headings.GROUP}
-        if len(self._binary) < 2 or is_pair or others & set(headings.PERHAPS_LABEL):
-            return False
-        ticks = [[bool(_tick(cell)) for cell in self.table.column(at)] for at in self._binary]
-        sums = [sum(row) for row in zip(*ticks, strict=True)]
-        return max(sums, default=0) == 1 and sum(sums) >= _MARKED_IF_ONE_HOT * len(sums)
-
-    def _one_hot_labels(self, places: list[int]) -> list[str]:
-        names = [self.table.header[at] for at in places]
-        rows = list(zip(*(self._ticks(at) for at in places), strict=True))
-        if any(several := [sum(row) > 1 for row in rows]):
-            raise UnconfoundError(
-                f"{self.table.file} marks several classes on {self.table.where(several)}, and one "
-                "label per image is supported. Keep one, or choose a column with --label-column."
-            )
-        names = ["" if is_pool(name) else name for name in names]  # Roboflow's `Unlabeled`
-        return [names[row.index(True)] if any(row) else "" for row in rows]
-
-    def _holds_splits(self, at: int) -> bool:
-        values = set(self.table.column(at)) - {""}
-        if len(values) > _MOST_SPLIT_NAMES or self.keys[at] in headings.GROUP:
-            return False
-        kinds = set(splits_among(values).values())
-        says_so = re.search(
-            r"\b(split|usage|stage|phase|fold|set|dataset)\b", words(self.table.header[at])
-        )
-        return len(kinds) > 1 or bool(kinds and says_so)
-
-    def _marked_split(self, at: int) -> str | None:
-        """The split that a heading such as `is_valid` stands for."""
-        name = re.sub(
-            r"^(is|in|for|use for) ?| (image|img|row|flag)$", "", words(self.table.header[at])
-        )
-        return split_named(name)
-
-    def _marks_rows(self, at: int) -> bool:
-        if not self._marked_split(at) or not self._holds_ticks(at):
-            return False
-        ticks = self._ticks(at)
-        # Where most rows are `valid`, the word is more likely to mean sound.
-        means_sound = self.keys[at].endswith("valid") and 2 * sum(ticks) > len(ticks)
-        return not means_sound or self._given("split") == at
-
-    def _splits_from_markers(self, places: list[int]) -> list[str]:
-        self.roles["split"] = places
-        marked = {str(self._marked_split(at)): self._ticks(at) for at in places}
-        rest = "test" if "train" in marked else "train"
-        return [
-            next(
-                (
-                    split
-                    for split in ("test", "val", "train")
-                    if split in marked and marked[split][row]
-                ),
-                rest,
-            )
-            for row in range(len(self.table.rows))
-        ]
-
-
-@lru_cache(maxsize=64)
-def _tick(cell: str) -> bool | None:
-    plain = whole_number(cell).lower()
-    return plain in _YES if plain in _YES | _NO else None
+    def _holds_captions(self, at: int) -> bool:
+        cells = self.table.column(at)
+        return len(set(cells)) == len(cells) > _FEW and any(c[:1].isalpha() for c in cells)
 
 
 def same_partition(first: Sequence[str], second: Sequence[str]) -> bool:
     """Whether two columns differ only in what they call their values."""
     return len(set(first)) == len(set(second)) == len(set(zip(first, second, strict=True)))
+
+
+@lru_cache(maxsize=64)
+def _tick(cell: str) -> bool | None:
+    return _TICKS.get(whole_number(cell).lower())
+
+
+def _marked_split(heading: str) -> str | None:
+    """The split that a heading such as `is_valid` stands for."""
+    return split_named(re.sub(r"^(is|in|for|use for) ?| (image|img|row|flag)$", "", words(heading)))
+
+
+def _split_meant(cell: str) -> str:
+    if is_unlabelled(cell):
+        return UNLABELLED
+    return _NUMBERED_SPLITS.get(whole_number(cell)) or split_mentioned(cell) or ""

@@ -1,10 +1,13 @@
-"""What the user says about how to read labelled data. The command line's flags come from here."""
+"""What the user says about how to read labelled data. Each field is a flag and a keyword."""
 
 import shlex
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from unconfound.errors import UnconfoundError
+
 NO_COLUMN = "none"
+_CHOICES = {"task": ("classes", "labels", "number"), "layout": ("class-folders", "label-files")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,12 +15,12 @@ class Hints:
     """Whatever is left as None is worked out from the data.
 
     Args:
-        task: classes, labels for several to an image, or number.
+        task: classes (one for each image), labels (any number of them) or number.
         layout: class-folders or label-files, where a folder can be read as either.
         levels: What each level of folders names, as in domain/class or split/skip/class/subject.
         image_folder: The folder that a list's paths or ids start from.
         path_column: The column of image paths or ids.
-        label_column: The column of labels.
+        label_column: The column of labels, or several columns of 0 and 1, as in A,B,C.
         group_column: The column of groups or domains, or none.
         split_column: The column that marks training, validation and test rows, or none.
         subject_column: The column of patients or other subjects, whom no split divides, or none.
@@ -35,14 +38,24 @@ class Hints:
     subject_column: str | None = None
     encoding: str | None = None
 
-    def column(self, role: str) -> str | None:
-        name = getattr(self, f"{role}_column", None)
-        return None if name is None else str(name)
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise UnconfoundError(
+                    f"There is no {name} '{value}'. Choose from: {', '.join(choices)}."
+                )
+
+    def columns(self) -> dict[str, str]:
+        """The headings that were given, by role."""
+        return {
+            name.removesuffix("_column"): str(value)
+            for name, value in self.arguments().items()
+            if name.endswith("_column")
+        }
 
     def arguments(self) -> dict[str, Any]:
         """Those that were given, as keyword arguments."""
-        values = {field.name: getattr(self, field.name) for field in fields(Hints)}
-        return {name: value for name, value in values.items() if value is not None}
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
     def flags(self) -> list[str]:
         """The same, as they would be typed in a shell."""

@@ -1,85 +1,113 @@
-"""Labelled files as a layout reads them, and the account of them that the user is given."""
+"""Labelled files as a list or a layout gives them, and the account that the user is shown."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
-from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from unconfound.console import note, warn
 from unconfound.data.names import NO_GROUP, SPLITS, natural_key, some_of
 
-_CLASSES_SHOWN = 20
-_COLUMNS = ("paths", "labels", "groups", "splits", "subjects", "confidences")
 
+class Row(NamedTuple):
+    """What is written about one image. Empty text is not known."""
 
-class Doubt(IntEnum):
-    """A reading gives way to any that is less in doubt."""
-
-    NONE = 0
-    SOME = 1  # such as labels from a column with an unknown heading
-    MUCH = 2  # such as the classes `images` and `masks`
+    path: Path
+    # Text, or from columns of 0 and 1 a dict from name to bool. `with_task` reads the text.
+    label: Any = ""
+    group: str = ""
+    split: str = ""
+    subject: str = ""
+    attributes: Mapping[str, str] = {}
+    place: str = ""  # for messages, such as "line 4 of labels.csv"
 
 
 @dataclass(frozen=True)
 class Listing:
-    paths: list[Path]
-    labels: list[str]
-    groups: list[str] | None = None
-    splits: list[str] | None = None
-    subjects: list[str] | None = None  # empty where it is not known
-    confidences: list[float | None] | None = None  # as `predict` writes them
-    attributes: dict[str, list[str]] = field(default_factory=dict)
-    layout: str = ""  # completes "Read DATA as ..."
-    doubt: Doubt = Doubt.NONE
-    label_files: list[Path] = field(default_factory=list)
+    rows: list[Row]
+    layout: str  # completes "Read DATA as ..."
+    files: list[Path] = field(default_factory=list)  # the tables that were read
+    task: str = "classes"
+    label_names: list[str] = field(default_factory=list)  # the headings, or else all the labels
     left_out: dict[str, list[Path]] = field(default_factory=dict)  # images, by the reason
-    # These are said only if this reading is the one chosen.
     notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
-    def without(self, unwanted: Sequence[bool], reason: str) -> "Listing":
-        if not any(unwanted):
-            return self
-        wanted = [not row for row in unwanted]
-        columns = {name: getattr(self, name) for name in _COLUMNS}
-        kept: dict[str, Any] = {
-            name: rows and list(compress(rows, wanted)) for name, rows in columns.items()
-        }
-        kept["attributes"] = {
-            name: list(compress(rows, wanted)) for name, rows in self.attributes.items()
-        }
-        left = [*self.left_out.get(reason, []), *compress(self.paths, unwanted)]
-        return replace(self, **kept, left_out=self.left_out | {reason: left})
+    @property
+    def paths(self) -> list[Path]:
+        return [row.path for row in self.rows]
 
-    def classes_line(self) -> str:
-        return _counted(self.labels, "class", "classes", _CLASSES_SHOWN)
+    @property
+    def labels(self) -> list[Any]:
+        return [row.label for row in self.rows]
+
+    @property
+    def groups(self) -> list[str] | None:
+        return self._column("group", NO_GROUP)
+
+    @property
+    def splits(self) -> list[str] | None:
+        return self._column("split", "train")
+
+    @property
+    def subjects(self) -> list[str] | None:
+        return self._column("subject", "")
+
+    def _column(self, name: str, unknown: str) -> list[str] | None:
+        cells = [getattr(row, name) for row in self.rows]
+        return [cell or unknown for cell in cells] if any(cells) else None
+
+    def without(self, unwanted: Callable[[Row], bool], reason: str) -> "Listing":
+        left = self.left_out.get(reason, []) + [row.path for row in self.rows if unwanted(row)]
+        kept = [row for row in self.rows if not unwanted(row)]
+        return replace(self, rows=kept, left_out=self.left_out | {reason: left})
+
+    def with_labels(self, labels: Iterable[Any]) -> "Listing":
+        pairs = zip(self.rows, labels, strict=True)
+        return replace(self, rows=[row._replace(label=label) for row, label in pairs])
+
+    def with_note(self, message: str) -> "Listing":
+        return replace(self, notes=[*self.notes, message])
+
+    def label_array(self) -> np.ndarray:
+        """As `Examples` holds the labels."""
+        if self.task != "labels":
+            return np.array(self.labels)
+        rows = [[ticks.get(name, np.nan) for name in self.label_names] for ticks in self.labels]
+        return np.array(rows, np.float32)
+
+    def labels_line(self) -> str:
+        if self.task == "number":
+            name = some_of(self.label_names) or "the folders' names"
+            return f"A number, {name}: from {min(self.labels):g} to {max(self.labels):g}"
+        if self.task == "labels":
+            present = (name for ticks in self.labels for name in ticks if ticks[name])
+            return f"Any number of {counted(present, 'label', 'labels', 20)}"
+        return counted(self.labels, "class", "classes", 20)
 
     def splits_line(self) -> str:
         counts = Counter(self.splits or ())
         return ", ".join(f"{name} ({counts[name]})" for name in SPLITS if counts[name]) or "none"
 
 
-def say_what_was_read(source: Path, listing: Listing) -> None:
-    note(f"Read {len(listing.paths)} images from {source} as {listing.layout}.")
-    note(f"  {listing.classes_line()}")
-    if listing.groups:
-        note(f"  {_counted([g for g in listing.groups if g != NO_GROUP], 'group', 'groups', 8)}")
-    if listing.subjects:
-        note(f"  {len(set(listing.subjects) - {''})} subjects")
+def say_what_was_read(source: Path, listing: Listing, subjects: Iterable[str]) -> None:
+    note(f"Read {len(listing.rows)} images from {source} as {listing.layout}.")
+    note(f"  {listing.labels_line()}")
+    if groups := [row.group for row in listing.rows if row.group]:
+        note(f"  {counted(groups, 'group', 'groups', 8)}")
+    if count := len(set(subjects) - {""}):
+        note(f"  {count} subjects")
     note(f"  Splits: {listing.splits_line()}")
     for message in listing.notes:
         note(f"  {message}")
     for reason, paths in listing.left_out.items():
         if paths:
             warn(f"Leaving out {len(paths)} image(s) {reason}, such as {paths[0]}.")
-    for message in listing.warnings:
-        warn(message)
 
 
-def _counted(names: list[str], one: str, several: str, most: int) -> str:
+def counted(names: Iterable[str], one: str, several: str, most: int) -> str:
     counts = Counter(names)
     shown = [f"{name} ({counts[name]})" for name in sorted(counts, key=natural_key)]
     return f"{len(counts)} {one if len(counts) == 1 else several}: {some_of(shown, most)}"

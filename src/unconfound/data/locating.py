@@ -22,12 +22,12 @@ Spellings = Callable[[Path], dict[str, list[str]]]
 def locate(
     file: Path,
     cells: Sequence[str],
-    splits: Sequence[str] | None = None,
-    labels: Sequence[str] | None = None,
-    image_folder: str | None = None,
-    tree: Tree | None = None,
-) -> tuple[list[Path], bool]:
-    """Each cell's file, which may be missing, and whether the images had to be searched for.
+    splits: Sequence[str],
+    labels: Sequence[str],
+    image_folder: str | None,
+    tree: Tree | None,
+) -> list[Path]:
+    """Each cell's file, which may be missing.
 
     Paths start from the list's folder. If none does, `tree` or the folders beside the list are
     searched, and a row's split and label decide between files of one name.
@@ -37,8 +37,8 @@ def locate(
     bases = [file.parent, Path()] if image_folder is None else [_given_folder(file, image_folder)]
     for base in bases:
         tried = (_spelled_on_disk(base, cell, spellings) for cell in cells[:_PATHS_TRIED_FOR_BASE])
-        if any(_exists(path) and not os.path.isdir(path) for path in tried):  # noqa: PTH112
-            return [_spelled_on_disk(base, cell, spellings) for cell in cells], False
+        if any(os.path.lexists(path) and not os.path.isdir(path) for path in tried):  # noqa: PTH112
+            return [_spelled_on_disk(base, cell, spellings) for cell in cells]
     base = bases[0]
     if tree is None or image_folder is not None:
         is_aside = image_folder is None and base.resolve().name.lower() in _FOLDERS_OF_LISTS
@@ -49,19 +49,18 @@ def locate(
             for folder in {"", folded(image.parent.name)}:
                 index[folder, _key(image.name)].append((names, image))
     own_split = split_mentioned(file.stem) or split_named(file.parent.name) or "train"
-    paths, any_found = [], False
-    for row, cell in enumerate(cells):
-        split, label = splits[row] if splits else own_split, labels[row] if labels else ""
+    paths = []
+    for cell, split, label in zip(cells, splits, labels, strict=True):
         folder, name = ["", *_parts(cell)][-2:]
-        found = _best_matches(cell, index.get((folded(folder), _key(name)), []), split, label)
+        candidates = index.get((folded(folder), _key(name)), [])
+        found = _best_matches(cell, candidates, split or own_split, label)
         if len(found) > 1:
             raise UnconfoundError(
                 f"In {file}, '{shortened(cell)}' could be {found[0]} or {found[1]}. "
                 "Give the folder of the images with --image-folder, or write out the paths."
             )
-        any_found |= bool(found)
         paths.append(found[0] if found else _spelled_on_disk(base, cell, spellings))
-    return paths, any_found
+    return paths
 
 
 def _given_folder(file: Path, name: str) -> Path:
@@ -111,12 +110,12 @@ def _key(name: str) -> str:
 
 def _spelled_on_disk(base: Path, cell: str, spellings: Spellings) -> Path:
     """The file that a cell means, though it was written on another system or has no extension."""
-    if _exists(exact := base / cell):
+    if os.path.lexists(exact := base / cell):
         return exact
     written = Path(cell.replace("\\", "/"))
     found = base
     for part in written.parts:
-        if not _exists(found / part):
+        if not os.path.lexists(found / part):
             matches = spellings(found).get(folded(part), [])
             matches = [name for name in matches if composed(name) == composed(part)] or matches
             if len(matches) != 1:
@@ -137,7 +136,3 @@ def _spellings(folder: Path) -> dict[str, list[str]]:
     except (OSError, ValueError):
         return {}
     return stems | names
-
-
-def _exists(path: Path) -> bool:
-    return os.path.lexists(path)  # unlike Path.exists, never raises on an overlong name

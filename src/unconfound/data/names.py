@@ -2,34 +2,23 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 # The group of an image that has none, in data where others have one.
 NO_GROUP = "(none)"
 SPLITS = ("train", "val", "test")
 
-_SPLIT_WORD = (
-    r"(?:(?P<train>training|train|trn)|(?P<val>validation|validate|valid|val|dev)"
+_SPLIT = re.compile(
+    r"\b(?:(?P<train>train ?val(?:id)?|training|train|trn)"
+    r"|(?P<val>validation|validate|valid|val|dev)"
     r"|(?P<test>testing|test|evaluation|eval|h[eo]ld ?out))"
-    r"(?: ?(?:dataset|set|data|images|imgs|split|labels))?"
+    r"(?: ?(?:dataset|set|data|images|imgs|split|labels))?\b"
 )
-_PLAIN_SPLIT = re.compile(_SPLIT_WORD)
-_SPLIT_AMONG_WORDS = re.compile(rf"\b{_SPLIT_WORD}\b")
-_POOL = re.compile(
+_UNLABELLED = re.compile(
     r"\b(?:(?:un|not |non )(?:labell?ed|annotated)|no labels?|unsup(?:ervised)?"
     r"|to (?:label|predict|classify|sort)|pred|predict|predictions?|inference)\b"
 )
-_SPARE = re.compile(r"\b(?:pool|new|extra|misc|others?|unknown|samples?|target|query|unsorted)\b")
-_SHARD = re.compile(
-    r"(?:.* )?(?:shard|part|split|batch|chunk|fold|folder|subfolder|dir|set|subset|bucket|vol"
-    r"|volume|disk|archive|upload|export|images|imgs|data|day|run|session)"
-    r" (?:\d+|[a-z])(?: of \d+)?|(?:19|20)\d\d \d\d \d\d"
-)
-_CONTAINER = re.compile(
-    r"(?:all |raw )?(?:images?|imgs?|photos|pictures|jpe?g|png|data|dataset|files|masks?"
-    r"|annotations|labels|thumbnails)"
-)
-_SUBJECT = re.compile(r"(?:patient|participant|subject|sub|case|donor) (?:id )?\d+")
 
 
 def composed(name: str) -> str:
@@ -50,66 +39,38 @@ def words(name: str) -> str:
 
 def split_named(name: str) -> str | None:
     """Which of train, val and test the whole name means, if any."""
-    match = _PLAIN_SPLIT.fullmatch(words(name))
+    match = _SPLIT.fullmatch(words(name))
     return match.lastgroup if match else None
 
 
 def split_mentioned(name: str) -> str | None:
     """The split in a name with a prefix or suffix, such as `seg_train`, if it has just one."""
-    kinds = {match.lastgroup for match in _SPLIT_AMONG_WORDS.finditer(words(name))}
+    kinds = {match.lastgroup for match in _SPLIT.finditer(words(name))}
     return kinds.pop() if len(kinds) == 1 else None
 
 
 def splits_among(names: Iterable[str]) -> dict[str, str]:
-    """The split of each name that is one, judged with its neighbours.
+    """The split of each name, if the names hold at least two different splits.
 
     `seg_train` beside `seg_test` is a split. `train_station` beside `test_tube` and `cup` is not.
     """
-    names = list(names)
-    plain = {name: split for name in names if (split := split_named(name))}
-    mentions = {name: split for name in names if (split := split_mentioned(name))}
-    others = [name for name in names if name not in mentions]
-    kinds = set(mentions.values())
-    if all(map(is_pool, others)) and len(kinds) + bool(others) > 1:
-        return mentions
-    affixes = {
-        name: re.sub(r"[\d ]", "", _SPLIT_AMONG_WORDS.sub("", words(name))) for name in mentions
-    }
-    trained = {affixes[name] for name, split in mentions.items() if split == "train"}
-    paired = trained & {affixes[name] for name, split in mentions.items() if split != "train"}
-    return plain | {name: split for name, split in mentions.items() if affixes[name] in paired}
+    mentions = {name: split_mentioned(name) for name in names if not is_unlabelled(name)}
+    splits = {name: split for name, split in mentions.items() if split}
+    if len(splits) < len(mentions):
+        affixes = {name: re.sub(r"[\d ]", "", _SPLIT.sub("", words(name))) for name in splits}
+        uses = Counter(affix for affix, _ in {(affixes[name], splits[name]) for name in splits})
+        splits = {name: split for name, split in splits.items() if uses[affixes[name]] > 1}
+    return splits if len(set(splits.values())) > 1 else {}
 
 
-def is_pool(name: str) -> bool:
+def is_unlabelled(name: str) -> bool:
     """Whether the name says that the images have no labels."""
-    return _POOL.search(words(name)) is not None
-
-
-def is_spare(name: str) -> bool:
-    """Whether the name suggests a pool, though it could also be a class, as `pool` could."""
-    return _SPARE.search(words(name)) is not None
-
-
-def is_shard(name: str) -> bool:
-    """Whether the name only numbers a part, as `batch_2` does."""
-    return _SHARD.fullmatch(words(name)) is not None
-
-
-def is_container(name: str) -> bool:
-    """Whether the name only says what kind of file is inside, as `images` does."""
-    return _CONTAINER.fullmatch(words(name)) is not None
-
-
-def is_subject(name: str) -> bool:
-    return _SUBJECT.fullmatch(words(name)) is not None
+    return _UNLABELLED.search(words(name)) is not None
 
 
 def whole_number(name: str) -> str:
     """`1.0` as `1`, which is how it was before a table library met an empty cell."""
-    if (
-        re.fullmatch(r"-?\d(?:(?:\.\d+)?[eE]\+0?\d|\.\d+[eE]\d|[eE]0)", name)
-        and float(name).is_integer()
-    ):
+    if re.fullmatch(r"-?\d\.\d+[eE]\+?0?\d|\d[eE]\+?0+", name) and float(name).is_integer():
         return str(int(float(name)))
     match = re.fullmatch(r"(-?\d+)(?:\.0+|,00?)", name)
     return match[1] if match else name

@@ -14,16 +14,18 @@ from unconfound.console import progress
 from unconfound.data.arrays import as_embeddings, as_numpy, is_one_image, is_torch
 from unconfound.data.examples import Examples
 from unconfound.data.formats import has_image_suffix, starts_like_an_image, suffix_of
-from unconfound.data.hints import NO_HINTS, Hints
+from unconfound.data.hints import NO_COLUMN, NO_HINTS, Hints
 from unconfound.data.images import Images, Inputs
-from unconfound.data.layouts import read_layout
-from unconfound.data.limits import LONGEST_NAME
-from unconfound.data.listing import Listing
-from unconfound.data.lists import read_paths
-from unconfound.data.names import NO_GROUP, composed
+from unconfound.data.label_arrays import as_text, with_labels
+from unconfound.data.layouts import read_folder
+from unconfound.data.listing import Listing, say_what_was_read
+from unconfound.data.lists import read_list, read_paths
+from unconfound.data.packed import PACKED_SUFFIXES, read_packed, read_packed_images
 from unconfound.data.sources import ArrayImages, DatasetImages, FileImages, in_memory, join
+from unconfound.data.subjects import with_subjects
 from unconfound.data.tables import LIST_SUFFIXES
-from unconfound.data.walk import find_images
+from unconfound.data.tags import read_tags
+from unconfound.data.walk import Survey, find_images, survey
 from unconfound.errors import UnconfoundError
 
 _DATA_HINT = "Give a folder of class folders, or a CSV file with the columns path and label."
@@ -38,43 +40,64 @@ def read_labelled(
             raise UnconfoundError(
                 f"The labels come from {X}. Leave out y, or give X as a list of image paths."
             )
-        X = _read_data(Path(X).expanduser(), hints)
-    elif hints.are_binding and (given := replace(hints, task=None).arguments()):
-        raise UnconfoundError(
-            f"{next(iter(given))} says how to read a folder or a list, and the data is neither. "
-            "Leave it out."
-        )
-    if isinstance(X, Examples):
-        examples = X if y is None else replace(X, labels=_as_text(y, "labels", len(X)))
+        examples = _read_data(Path(X).expanduser(), hints)
+    elif isinstance(X, Examples):
+        examples = X if y is None else with_labels(X, y, hints.task)
     else:
+        _refuse_reading_flags(hints)
         inputs = read_unlabelled(X)
         if y is None and _is_dataset(X):
             y, own_groups = _dataset_labels(X)
             groups = own_groups if groups is None else groups
-        if y is None:
-            raise UnconfoundError(
-                "This requires y to be passed, but the target y is None. Give a label for each row."
-            )
-        examples = Examples(
-            inputs, _as_text(y, "labels", len(inputs)), task=hints.task or "classes"
-        )
+        unlabelled = Examples(inputs, np.full(len(inputs), ""))
+        examples = _with_tags(with_labels(unlabelled, y, hints.task), hints)
     if groups is not None:
-        groups = _as_text(groups, "groups", len(examples))
+        groups = as_text(groups, "groups", len(examples))
         attributes = {**examples.attributes, "group": groups}
         examples = replace(examples, groups=groups, attributes=attributes)
     if subjects is not None:
-        examples = replace(examples, subjects=_as_text(subjects, "subjects", len(examples)))
+        examples = replace(examples, subjects=as_text(subjects, "subjects", len(examples)))
     return examples
 
 
-def examples_of(listing: Listing) -> Examples:
+def examples_of(
+    listing: Listing, inputs: Inputs | None = None, hints: Hints = NO_HINTS
+) -> Examples:
+    """The inputs are the listed files, unless they are given."""
     optional = (listing.groups, listing.splits, listing.subjects)
-    columns = [None if column is None else np.array(column) for column in optional]
-    examples = Examples(FileImages(listing.paths), np.array(listing.labels), *columns)
-    attributes = {name: np.array(column) for name, column in listing.attributes.items()}
-    if examples.groups is not None and not attributes:
-        attributes["domain"] = np.where(examples.groups == NO_GROUP, "", examples.groups)
-    return replace(examples, attributes=attributes)
+    groups, splits, subjects = (None if cells is None else np.array(cells) for cells in optional)
+    names = dict.fromkeys(name for row in listing.rows for name in row.attributes)
+    examples = Examples(
+        FileImages(listing.paths) if inputs is None else inputs,
+        listing.label_array(),
+        groups,
+        splits,
+        subjects,
+        attributes={
+            n: np.array([row.attributes.get(n, "") for row in listing.rows]) for n in names
+        },
+        task=listing.task,
+        label_names=tuple(listing.label_names),
+    )
+    return _with_tags(examples, hints)
+
+
+def _with_tags(examples: Examples, hints: Hints) -> Examples:
+    """Adds what the files themselves say: attributes in their tags, and subjects."""
+    tags = read_tags(examples.inputs)
+    examples = replace(examples, attributes={**tags.acquisition, **examples.attributes})
+    if hints.subject_column == NO_COLUMN:
+        return replace(examples, subjects=None)
+    return with_subjects(examples, tags.patients)
+
+
+def _refuse_reading_flags(hints: Hints) -> None:
+    given = [name for name, value in hints.arguments().items() if value != NO_COLUMN]
+    if hints.are_binding and (unused := [name for name in given if name != "task"]):
+        raise UnconfoundError(
+            f"{unused[0]} says how to read a folder or a list, and the data is neither. "
+            "Leave it out."
+        )
 
 
 def read_unlabelled(X: Any) -> Inputs:
@@ -113,7 +136,30 @@ def _read_data(path: Path, hints: Hints) -> Examples:
         raise UnconfoundError(f"{path} does not exist. {_DATA_HINT}")
     if starts_like_an_image(path):
         raise UnconfoundError(f"{path} is a single image. {_DATA_HINT}")
-    return examples_of(read_layout(path, hints))
+    found = survey(path, may_be_empty=True) if path.is_dir() else None
+    if hints.levels is not None and found is None and hints.are_binding:
+        raise UnconfoundError(f"--levels is for folders, and {path} is a file. Leave it out.")
+    inputs = None
+    if packed := _packed_files(path, found):
+        listing, inputs = read_packed(packed, hints)
+    elif found is None:
+        listing = read_list(path, hints)
+    else:
+        listing = read_folder(path, found if found.images else survey(path), hints)
+    if not listing.rows:
+        raise UnconfoundError(f"No image of {path} has a label. Fill them in. {_DATA_HINT}")
+    examples = examples_of(listing, inputs, hints)
+    say_what_was_read(path, listing, () if examples.subjects is None else examples.subjects)
+    if found is not None:
+        found.say_what_was_left_out(used=listing.files)
+    return examples
+
+
+def _packed_files(path: Path, found: Survey | None) -> list[Path]:
+    """The file itself if it is one, or else the Parquet files of a folder without images."""
+    if found is None:
+        return [path] if suffix_of(path.name) in PACKED_SUFFIXES else []
+    return [] if found.images else [f for f in found.others if suffix_of(f.name) == ".parquet"]
 
 
 def _read_array(array: np.ndarray) -> Inputs:
@@ -131,8 +177,7 @@ def _read_items(items: list[Any]) -> Inputs:
     parts: list[Inputs] = []
     for are_paths, run in groupby(items, key=_is_path):
         if are_paths:
-            paths = [Path(item).expanduser() for item in run]
-            parts.append(FileImages([file for path in paths for file in _files(path, len(items))]))
+            parts += [_files(Path(item).expanduser(), len(items)) for item in run]
         else:
             parts.append(_read_images(list(run)))
     return join(parts)
@@ -150,15 +195,17 @@ def _read_images(images: list[Any]) -> Images:
     return in_memory(images)
 
 
-def _files(path: Path, among: int) -> list[Path]:
+def _files(path: Path, among: int) -> Inputs:
     """The images that a file, a folder or a list stands for."""
     if os.path.isdir(path):  # noqa: PTH112 (never raises)
-        return find_images(path)
+        return FileImages(find_images(path))
+    if suffix_of(path.name) in PACKED_SUFFIXES:
+        return read_packed_images(path)
     if suffix_of(path.name) in LIST_SUFFIXES and not starts_like_an_image(path):
-        return read_paths(path)
+        return FileImages(read_paths(path))
     if among == 1 and not has_image_suffix(path.name) and not os.path.lexists(path):
         raise UnconfoundError(f"{path} does not exist. Give an image, a folder or a list of paths.")
-    return [path]
+    return FileImages([path])
 
 
 def _read_dataset(dataset: Any) -> Inputs:
@@ -189,32 +236,6 @@ def _dataset_labels(dataset: Any) -> tuple[list[Any], list[Any] | None]:
             groups.extend(item[2:])
             advance(1)
     return labels, groups or None
-
-
-def _as_text(values: Any, what: str, count: int) -> np.ndarray:
-    if isinstance(values, list | tuple):  # as objects, or NaN among text would turn into "nan"
-        plain = [value.tolist() if is_torch(value) else value for value in values]
-        array = np.array(plain, dtype=object)
-    else:
-        array = as_numpy(values)
-    if array.shape not in ((count,), (count, 1)):
-        raise UnconfoundError(
-            f"There are {count} inputs, but the {what} have the shape {array.shape}. "
-            "Give one name or number for each input."
-        )
-    texts = []
-    for row, value in enumerate(array.ravel()):
-        text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-        if not text or (not isinstance(value, str) and text in ("None", "nan", "<NA>", "NaT")):
-            raise UnconfoundError(
-                f"The {what} are empty or NaN in row {row}. Fill that in, or remove the row."
-            )
-        if len(text) > LONGEST_NAME:
-            raise UnconfoundError(
-                f"Row {row} of the {what} has more than {LONGEST_NAME} characters. Shorten it."
-            )
-        texts.append(composed(text))
-    return np.array(texts)
 
 
 def _is_path(item: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import io
 import json
 import os
 from abc import abstractmethod
@@ -135,6 +136,23 @@ class PilImages(InMemoryImages):
 
     def image(self, index: int) -> Image.Image:
         return self._images[self._rows[index]]
+
+
+class EncodedImages(PilImages):
+    """The bytes of image files. Each is opened anew, so that no pixels stay in memory."""
+
+    def __init__(self, files: Sequence[bytes], names: Sequence[str]) -> None:
+        InMemoryImages.__init__(self, len(files))
+        self._files, self._names = files, names
+
+    def name(self, index: int) -> str:
+        return self._names[self._rows[index]]
+
+    def image(self, index: int) -> Image.Image:
+        try:
+            return Image.open(io.BytesIO(self._files[self._rows[index]]))
+        except (OSError, Image.DecompressionBombError) as error:
+            raise UnreadableImage(self.name(index), "it holds no image of a usable kind") from error
 
 
 class ArrayImages(InMemoryImages):

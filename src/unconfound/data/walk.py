@@ -10,6 +10,7 @@ from unconfound.console import note, warn
 from unconfound.data.decoding.dicom import is_dicom_document
 from unconfound.data.formats import has_image_suffix, is_image, suffix_of
 from unconfound.data.limits import DEEPEST_FOLDER
+from unconfound.data.masks import find_masks
 from unconfound.data.names import shortened, some_of
 from unconfound.errors import UnconfoundError
 
@@ -35,6 +36,7 @@ class Survey:
     images: Tree = field(default_factory=dict)
     others: list[Path] = field(default_factory=list)
     documents: list[Path] = field(default_factory=list)
+    masks: list[Path] = field(default_factory=list)
     hidden: list[Path] = field(default_factory=list)
     empty_folders: list[Path] = field(default_factory=list)
     broken_links: list[Path] = field(default_factory=list)
@@ -56,6 +58,9 @@ class Survey:
         if rest := [path for _, paths in kinds[_KINDS_SHOWN:] for path in paths]:
             suffixes = some_of([suffix for suffix, _ in kinds[_KINDS_SHOWN:]], 20)
             warn(_leaving_out(rest, f"file(s) of other kinds ({suffixes})"))
+        if self.masks:
+            offer = "To show where the objects are in training, give their folder to --masks."
+            note(f"  {_leaving_out(self.masks, 'mask(s)')} {offer}")
         if self.broken_links:
             warn(_leaving_out(self.broken_links, "file(s) whose link is broken"))
         for paths, what in (
@@ -67,10 +72,14 @@ class Survey:
             if paths:
                 note(f"  {_leaving_out(paths, what)}")
 
+    @property
+    def paths(self) -> list[Path]:
+        return [path for paths in self.images.values() for path in paths]
 
-def survey(root: Path) -> Survey:
+
+def survey(root: Path, may_be_empty: bool = False) -> Survey:
     found = _walk(root, None)
-    if not found.images:
+    if not found.images and not may_be_empty:
         example = f" It holds files such as {found.others[0]}." if found.others else ""
         raise UnconfoundError(
             f"There are no images in {root}.{example} Give a folder of JPEG, PNG, TIFF or other "
@@ -88,7 +97,7 @@ def find_images(root: Path) -> list[Path]:
     """Every image under `root`, in the order of the paths."""
     found = survey(root)
     found.say_what_was_left_out()
-    return [path for paths in found.images.values() for path in paths]
+    return found.paths
 
 
 def _walk(root: Path, levels: int | None) -> Survey:
@@ -127,7 +136,10 @@ def _walk(root: Path, levels: int | None) -> Survey:
                 found.broken_links.append(path)
             else:
                 found.others.append(path)
-    found.images = dict(sorted(found.images.items()))
+    masks = find_masks(root, found.paths)
+    kept = {names: [p for p in paths if p not in masks] for names, paths in found.images.items()}
+    found.images = {names: kept[names] for names in sorted(kept) if kept[names]}
+    found.masks = sorted(masks)
     return found
 
 

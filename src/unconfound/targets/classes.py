@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from unconfound.data.examples import Examples
-from unconfound.data.labels import check_class_count
+from unconfound.data.limits import check_limit
 from unconfound.data.splits import class_names, encode
 from unconfound.errors import UnconfoundError
 from unconfound.targets.base import Target
@@ -39,7 +39,7 @@ class Classes(Target):
     @classmethod
     def of(cls, examples: Examples) -> Self:
         names = class_names(examples.labels)
-        check_class_count(len(names))
+        check_limit("The data", len(names), "classes")
         if len(names) < 2:
             raise UnconfoundError(
                 f"The training data has only one class, '{names[0]}', and a classifier needs two. "

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from unconfound.data.examples import Examples
-from unconfound.data.labels import check_class_count
+from unconfound.data.limits import check_limit
 from unconfound.data.names import some_of
 from unconfound.errors import UnconfoundError
 from unconfound.targets.base import Target, check_finite
@@ -43,7 +43,7 @@ class Labels(Target):
     @classmethod
     def of(cls, examples: Examples) -> Self:
         names, y = examples.label_names, examples.labels
-        check_class_count(len(names))
+        check_limit("The data", len(names), "classes")
         if not ((y == 0).any(0) & (y == 1).any(0)).any():
             raise UnconfoundError(
                 "No label is present in some training examples and absent from others, so there "

@@ -1,96 +1,90 @@
-"""The conventions in which labelled images are kept.
+"""Reading a folder of labelled images, by its class folders or by its label files."""
 
-Each module here but `source` is one layout, and is found by being here. Its
-`read(source) -> Listing | None` gives None if the convention does not fit, and raises
-`UnconfoundError` if it fits but the data has a fault. It says nothing to the user itself.
-"""
-
-import importlib
-import pkgutil
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from unconfound.data.hints import NO_COLUMN, NO_HINTS, Hints
-from unconfound.data.labels import tidied
-from unconfound.data.layouts.label_files import with_subjects
-from unconfound.data.layouts.source import Source
-from unconfound.data.listing import Doubt, Listing, say_what_was_read
-from unconfound.data.resolve_layout import agreed
+from unconfound.data.columns import same_partition
+from unconfound.data.hints import NO_COLUMN, Hints
+from unconfound.data.labels import with_task
+from unconfound.data.layouts.class_folders import read_class_folders
+from unconfound.data.layouts.label_files import Tables, merge_labelled, read_tables
+from unconfound.data.listing import Listing, Row
+from unconfound.data.walk import Survey
 from unconfound.errors import UnconfoundError
 
-Reader = Callable[[Source], Listing | None]
 
-
-def read_layout(path: Path, hints: Hints = NO_HINTS) -> Listing:
-    """The one reading of a folder or a list, of which the user is given an account."""
-    source = Source.at(path, hints)
-    readings, faults = _readings(source)
-    least = min((listing.doubt for listing in readings.values()), default=Doubt.MUCH)
-    if faults and least == Doubt.MUCH:
-        raise faults[-1]
-    if not readings:
+def read_folder(root: Path, found: Survey, hints: Hints) -> Listing:
+    tables = read_tables(root, found, hints)
+    if hints.levels is not None or hints.layout == "class-folders":
+        listing = read_class_folders(root, found.images, hints)
+    elif tables.faults:
         raise UnconfoundError(
-            f"The images in {path} have no labels. Put them in one folder for each class, or add a "
-            "CSV file with the columns path and label. If folders such as train and test are the "
-            "classes, give --levels class."
+            f"{tables.faults[0]} If that file holds no labels, move it away, or give --layout "
+            "class-folders or the list that does."
         )
-    best = {name: listing for name, listing in readings.items() if listing.doubt == least}
-    listing = tidied(with_subjects(agreed(path, best), source), path)
-    _check_hints_were_used(source, listing)
-    passed_over = [
-        f"With --layout {name}, it would have {other.classes_line()}."
-        for name, other in readings.items()
-        if least < other.doubt < Doubt.MUCH
-    ]
-    if not listing.label_files:
-        passed_over += [f"Not used: {fault}" for fault in faults]
-    listing = replace(listing, notes=listing.notes + passed_over)
-    say_what_was_read(path, listing)
-    if source.found is not None:
-        source.found.say_what_was_left_out(used=listing.label_files)
+    elif tables.labelled:
+        listing = with_task(merge_labelled(root, tables.labelled, found), hints.task)
+        if hints.layout is None and hints.label_column is None:
+            listing = _agreed_with_folders(root, listing, found, hints)
+    elif hints.layout is not None and hints.are_binding:
+        raise UnconfoundError(f"{root} has no label file. Leave out --layout.")
+    else:
+        listing = read_class_folders(root, found.images, hints)
+    if not listing.files:
+        listing = with_task(listing, hints.task)
+    listing = _with_what_tables_add(listing, tables)
+    for role, name in hints.columns().items():
+        if hints.are_binding and name != NO_COLUMN and not listing.files:
+            raise UnconfoundError(
+                f"{root} has no label file with the column '{name}'. "
+                f"Leave out --{role}-column, or say what the folders mean with --levels."
+            )
     return listing
 
 
-def _readers() -> dict[str, Reader]:
-    modules = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "source"]
-    return {
-        name.replace("_", "-"): importlib.import_module(f"{__name__}.{name}").read
-        for name in sorted(modules)
-    }
-
-
-def _readings(source: Source) -> tuple[dict[str, Listing], list[UnconfoundError]]:
-    readers, chosen = _readers(), source.hints.layout
-    if chosen is not None and chosen not in readers:
-        raise UnconfoundError(f"There is no layout '{chosen}'. Choose from: {', '.join(readers)}.")
-    readings, faults = {}, []
-    for name, read in readers.items():
-        if source.hints.are_binding and chosen not in (None, name):
-            continue
-        try:
-            if (listing := read(source)) and listing.paths:
-                readings[name] = listing
-        except UnconfoundError as fault:
-            faults.append(fault)
-    if chosen in readings:
-        return {chosen: readings[chosen]}, []
-    if chosen is not None and source.hints.are_binding and not faults:
-        raise UnconfoundError(f"{source.path} is not laid out as {chosen}. Leave out --layout.")
-    return readings, faults
-
-
-def _check_hints_were_used(source: Source, listing: Listing) -> None:
-    hints = source.hints
-    if not hints.are_binding:
-        return
-    if hints.levels is not None and source.found is None:
-        raise UnconfoundError(
-            f"--levels is for folders, and {source.path} is a list. Leave it out."
+def _agreed_with_folders(root: Path, listed: Listing, found: Survey, hints: Hints) -> Listing:
+    """Where the folders could be the classes too, both must agree, or the user chooses."""
+    try:
+        folders = read_class_folders(root, found.images, hints)
+    except UnconfoundError:
+        return listed
+    own = {row.path: row for row in folders.rows}
+    pairs = [(own[row.path], row) for row in listed.rows if row.path in own]
+    ours, theirs = [a.label for a, _ in pairs], [b.label for _, b in pairs]
+    holds_all = len(set(ours)) == 1 < len(set(theirs))  # that "class" is the folder of the images
+    if listed.task != "classes" or len(set(folders.labels)) < 2 or holds_all:
+        return listed
+    # Calling the classes by their numbers is no difference, but swapping their names is.
+    are_same = same_partition(ours, theirs) and (ours == theirs or set(ours) != set(theirs))
+    # Domain folders often come with lists of splits that are not meant to be used.
+    are_in_place = all(a.group or b.split in ("", a.split or "train") for a, b in pairs)
+    added = [row for row in listed.rows if row.path not in own and row.split in ("val", "test")]
+    if not (are_same and are_in_place and (pairs or added)):
+        choices = "".join(
+            f"\n  --layout {name}: {each.labels_line()}; splits: {each.splits_line()}"
+            for name, each in (("class-folders", folders), ("label-files", listed))
         )
-    for role in ("path", "label", "group", "split", "subject"):
-        if hints.column(role) not in (None, NO_COLUMN) and not listing.label_files:
-            raise UnconfoundError(
-                f"{source.path} has no label file with the column '{hints.column(role)}'. "
-                f"Leave out --{role}-column, or say what the folders mean with --levels."
-            )
+        raise UnconfoundError(f"{root} can be read in different ways. Choose one:{choices}")
+    added = added if {row.label for row in added} <= set(folders.labels) else []
+    paths = {row.path for row in added}
+    left_out = {why: [p for p in left if p not in paths] for why, left in folders.left_out.items()}
+    return replace(folders, rows=folders.rows + added, left_out=left_out)
+
+
+def _with_what_tables_add(listing: Listing, tables: Tables) -> Listing:
+    """Any table may give the images' groups, subjects and attributes."""
+    for table in tables.labelled + tables.others:
+        known = {row.path: row for row in table.rows}
+        if not known.keys().isdisjoint(listing.paths):
+            rows = [_completed(row, known.get(row.path, row)) for row in listing.rows]
+            files = list(dict.fromkeys(listing.files + table.files))
+            listing = replace(listing, rows=rows, files=files)
+    return listing
+
+
+def _completed(row: Row, other: Row) -> Row:
+    return row._replace(
+        group=row.group or other.group,
+        subject=other.subject or row.subject,
+        attributes={**other.attributes, **row.attributes},
+    )

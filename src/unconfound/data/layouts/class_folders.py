@@ -1,179 +1,299 @@
-"""One folder for each class, with or without domains, splits and shards."""
+"""One folder for each class, with or without splits, domains, subjects and shards."""
 
 import re
 from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from unconfound.data.folders import (
-    NO_SPLIT,
-    by_split,
-    has_splits,
-    names_at,
-    regrouped,
-    undoubled,
-    without_pools,
-)
-from unconfound.data.layouts.source import Source
-from unconfound.data.listing import Doubt, Listing
+from unconfound.data.hints import Hints
+from unconfound.data.listing import Listing, Row
 from unconfound.data.names import (
-    NO_GROUP,
+    SPLITS,
     composed,
     folded,
-    is_container,
-    is_shard,
-    is_spare,
-    is_subject,
+    is_unlabelled,
     some_of,
     split_mentioned,
     split_named,
+    splits_among,
+    words,
 )
+from unconfound.data.subjects import are_like_subjects, subject_in
 from unconfound.data.walk import Tree
 from unconfound.errors import UnconfoundError
 
-_NO_CLASS = "in no class folder"
+_ROLES = {"split": "split", "domain": "group", "group": "group", "subject": "subject"}
+_ROLES |= {"class": "label", "label": "label", "skip": "skip"}
+# These match a name's `words`. A shard only numbers a part, or says what kind of file is inside.
+_SHARD = re.compile(
+    r"(?:.* )?(?:shard|part|split|batch|chunk|fold|folder|subfolder|dir|set|subset|bucket|vol"
+    r"|volume|disk|archive|upload|export|images|imgs|data|day|run|session|series)"
+    r" (?:\d+|[a-z])(?: of \d+)?|(?:19|20)\d\d \d\d \d\d"
+    r"|(?:all |raw )?(?:images?|imgs?|jpe?g|png|data|dataset|files|patches|tiles|thumbnails)"
+)
+_PLACE = r"site|hospital|clinic|cent(?:er|re)|lab|laboratory|domain|scanner|camera|device|env"
+_SITE = re.compile(rf"(?:{_PLACE}) (?:\d+|[a-z])")
+_DOMAIN = re.compile(
+    rf"\b(?:{_PLACE}|source|target|photo|sketch|cartoon|art|painting|drawing|clipart|real|synthetic"
+    r"|studio|field|web|webcam|phone|indoor|outdoor|day|night|north|south|east|west)(?:e?s)?\b"
+)
 
 
-def read(source: Source) -> Listing | None:
-    hints, root = source.hints, source.path
-    if source.found is None or hints.levels or (hints.label_column and hints.are_binding):
-        return None
-    whole = undoubled(regrouped(source.found.images, lambda names: tuple(map(composed, names))))
-    whole, pools = without_pools(whole)
-    whole, outside = _unwrapped(whole, root)
-    parts = by_split(whole, root)
-    parts.left_out[_NO_CLASS] += outside
-    parts.left_out["in an unlabelled pool (to make it a class, give --levels)"] += pools
-    paths: list[Path] = []
-    rows: list[tuple[str, str, str, str]] = []  # label, group, split, subject
-    siblings = defaultdict(set)
-    for split, tree in parts.trees.items():
-        known = {folded(row[0]) for row in set(rows)}
-        if known.isdisjoint(folded(name) for names in tree for name in names[:2]):
-            tree, outside = _unwrapped(tree, root) if split else (tree, [])
-            parts.left_out[_NO_CLASS] += outside
-        level = _class_level(tree, known, root, split)
-        for names, images in tree.items():
-            if len(names) <= level:
-                parts.left_out[_NO_CLASS] += images
-                continue
-            subject = next(filter(is_subject, names[:level] + names[level + 1 :]), "")
-            siblings[split, names[:level], folded(names[level])].add(names[level])
-            paths += images
-            rows += [(names[level], names[0] if level else NO_GROUP, split, subject)] * len(images)
+@dataclass
+class _Folder:
+    """A folder of images, and those names above it that have been given no role yet."""
+
+    images: list[Path]
+    names: list[str]
+    label: str = ""
+    group: str = ""
+    split: str = ""
+    subject: str = ""
+    left_out: str = ""  # the reason
+    above_split: list[str] = field(default_factory=list)
+
+
+def read_class_folders(root: Path, tree: Tree, hints: Hints) -> Listing:
+    folders = [_Folder(images, list(map(composed, names))) for names, images in tree.items()]
+    if hints.levels is None:
+        _read_names(root, folders)
+    else:
+        _read_levels(root, folders, hints.levels, hints.are_binding)
+    rows, left_out = [], defaultdict(list)
+    for own in sorted(folders, key=lambda folder: SPLITS.index(folder.split or "train")):
+        if own.left_out or not own.label:
+            left_out[own.left_out or "in no class folder"] += own.images
+            continue
+        attributes = {"domain": own.group} if own.group else {}
+        cells = (own.label, own.group, own.split, own.subject, attributes)
+        rows += [Row(path, *cells, f"the folder {own.images[0].parent}") for path in own.images]
     if not rows:
-        return None
-    labels, groups, splits, subjects = (list(column) for column in zip(*rows, strict=True))
-    if "train" in parts.trees and "train" not in splits:
-        return None
-    distinct = {key[2] for key, names in siblings.items() if len(names) > 1}
-    labels, notes = _in_one_case(labels, distinct)
-    has_domains = set(groups) != {NO_GROUP}
-    advice, warnings = _other_readings(set(labels), set(groups), splits[0], root)
-    return Listing(
-        paths,
-        labels,
-        groups if has_domains else None,
-        None if NO_SPLIT in parts.trees else splits,
-        subjects if any(subjects) else None,
-        layout="<domain>/<class> folders" if has_domains else "class folders",
-        doubt=Doubt.MUCH if _are_hardly_classes(set(labels)) else Doubt.NONE,
-        left_out=dict(parts.left_out),
-        notes=notes + advice,
-        warnings=warnings,
+        raise UnconfoundError(
+            f"The images in {root} have no labels. Put them in one folder for each class, or add a "
+            "CSV file with the columns path and label. Folders of splits, folds, subjects or sites "
+            "are no classes unless you say so, as in --levels class."
+        )
+    layout = "<domain>/<class> folders" if any(row.group for row in rows) else "class folders"
+    return Listing(rows, layout, left_out=dict(left_out))
+
+
+def find_folder_splits(root: Path, tree: Tree) -> dict[Path, str]:
+    """The split of each folder that lies in one of several, for data that label files describe."""
+    folders = [_Folder(images, list(names)) for names, images in tree.items()]
+    _take_splits(folders)
+    return {folder.images[0].parent: folder.split for folder in folders}
+
+
+def _read_levels(root: Path, folders: list[_Folder], text: str, is_binding: bool) -> None:
+    levels = [_ROLES.get(name.strip("<> "), "") for name in text.lower().strip("/").split("/")]
+    named = [level for level in levels if level != "skip"]
+    if "label" not in named or "" in named or len(named) > len(set(named)):
+        raise UnconfoundError(
+            f"--levels cannot be '{text}'. Name the levels from the top, as in domain/class: class "
+            "once, split, domain and subject at most once, and skip for any other."
+        )
+    if "split" in levels and not any(map(split_mentioned, _at(folders, levels.index("split")))):
+        if is_binding:
+            raise UnconfoundError(
+                f"No folder at level {levels.index('split') + 1} of {root} is called train, val or "
+                "test. Check --levels."
+            )
+        levels.remove("split")
+    for folder in folders:
+        for level, name in zip(levels, folder.names + [""] * len(levels), strict=False):
+            value = split_mentioned(name) if level == "split" else name
+            if level != "skip":
+                setattr(folder, level, value or "")
+                folder.left_out = folder.left_out if value else "that --levels does not describe"
+
+
+def _read_names(root: Path, folders: list[_Folder]) -> None:
+    for folder in folders:
+        if any(map(is_unlabelled, folder.names)):
+            folder.left_out = "in a folder called unlabelled (to make it a class, give --levels)"
+    folders = [folder for folder in folders if folder.names and not folder.left_out]
+    _take_splits(folders, root)
+    folders = [folder for folder in folders if not folder.left_out]
+    training = [folder for folder in folders if folder.split in ("", "train")] or folders
+    _refuse_folds(root, folders)
+    named = [folder for folder in training if folder.names]
+    for folder in folders:
+        folder.above_split = _plain_names(folder, folder.above_split)
+        folder.names = _plain_names(folder, folder.names)
+    _unwrap(folders, training)
+    unnamed = [folder.images[0].parent for folder in named if not folder.names]
+    if unnamed and any(folder.names for folder in training):
+        raise _which_level(root, f"{unnamed[0]} does not look like a class", training, 0)
+    level = _class_level(root, training)
+    classes = {folded(name) for name in _at(training, level)}
+    for split in {folder.split for folder in folders}:
+        own = [folder for folder in folders if folder.split == split]
+        # Other splits may lack a level or add one, so their class is where the known names are.
+        matches = {at: len(classes & set(map(folded, _at(own, at)))) for at in (level, 0, 1, 2)}
+        _take_classes(own, max(matches, key=matches.__getitem__))
+    _merge_spellings(folders)
+
+
+def _at(folders: list[_Folder], level: int) -> set[str]:
+    return {folder.names[level] for folder in folders if len(folder.names) > level}
+
+
+def _take_splits(folders: list[_Folder], root: Path | None = None) -> None:
+    """At the highest level that has any. With `root`, a single split is looked for as well."""
+    for level in range(max((len(folder.names) for folder in folders), default=0)):
+        splits, rest = splits_among(_at(folders, level)), ""
+        if not splits and root is not None:
+            splits, rest = _single_split(root, folders, level)
+        # `trainval` beside `train` repeats it.
+        unions = {name for name in splits if re.search("train ?val", words(name))}
+        if "train" in (splits[name] for name in splits.keys() - unions):
+            splits = {name: split for name, split in splits.items() if name not in unions}
+        for folder in folders if splits else ():
+            if len(folder.names) > level and folder.names[level] in splits:
+                folder.split = splits[folder.names[level]]
+                folder.above_split, folder.names = folder.names[:level], folder.names[level + 1 :]
+            else:
+                folder.split = rest
+                folder.left_out = "" if rest else "outside the train, val and test folders"
+        if splits:
+            return
+
+
+def _single_split(root: Path, folders: list[_Folder], level: int) -> tuple[dict[str, str], str]:
+    """A lone `train` or `test` is a split by what it holds. Also gives the others' split."""
+    inside = defaultdict(set)
+    for names in (folder.names[level:] for folder in folders if len(folder.names) > level):
+        inside[names[0]] |= {folded(n) for n in names[1:2] if not _SHARD.fullmatch(words(n))}
+    splits = {name: split for name in inside if (split := split_mentioned(name))}
+    others = inside.keys() - splits.keys()
+    plain = [name for name in splits if split_named(name.rstrip("0123456789"))]
+    held = {name for split in splits for name in inside[split]}
+    beside = {name for other in others for name in inside[other]}
+    if not others:
+        return splits if plain else {}, ""
+    if "train" not in splits.values():
+        if held & (beside | set(map(folded, others))):
+            return splits, "train"
+        for folder in folders:  # a flat `test/` beside the classes holds the images to predict
+            name = "".join(folder.names[level : level + 1])
+            if name in plain and splits[name] == "test" and len(others) + len(beside) > 1:
+                folder.left_out = "in a test folder (to make it a class, give --levels)"
+        if len(others) < 2 or all(splits[name] == "test" for name in plain):
+            return {}, ""
+    elif len(held) < 2 or (beside and not held & beside):
+        return {}, ""  # a class, as `train` is beside `bus`
+    elif plain and (beside or len(others) == 1):
+        return splits, ""
+    raise UnconfoundError(
+        f"In {root}, {some_of(sorted(splits))} could be a split, or a class like "
+        f"{some_of(sorted(others), 3)}. Give --levels class or --levels split/class."
     )
 
 
-def _other_readings(
-    classes: set[str], groups: set[str], split: str, root: Path
-) -> tuple[list[str], list[str]]:
-    """Notes and warnings, where the names could also mean something else."""
-    notes, warnings = [], []
-    advice = f"If the groups are the classes, give --levels {_levels(split, 'class')}."
-    if len(groups) > 1 and all(map(str.isdigit, classes)):  # as often shards as classes
-        warnings.append(f"The numbered subfolders of {root} are read as the classes. {advice}")
-    elif len(groups) > 1:
-        notes.append(advice)
-    if "pool" in map(folded, classes):
-        warnings.append(
-            f"The folder pool in {root} is read as a class. "
-            "If its images have no labels, call it unlabelled."
-        )
-    return notes, warnings
+def _refuse_folds(root: Path, folders: list[_Folder]) -> None:
+    """Each fold of a cross-validation trains on what another tests."""
+    pairs = {(name, folder.split) for folder in folders for name in folder.above_split}
+    uses = Counter(name for name, _ in pairs if re.search(r"\b(fold|split) \d", words(name)))
+    if len(folds := sorted(name for name in uses if uses[name] > 1)) > 1:
+        raise UnconfoundError(f"{root} holds the folds {some_of(folds)}. Give one fold's folder.")
 
 
-def _unwrapped(tree: Tree, root: Path) -> tuple[Tree, list[Path]]:
-    """Step inside lone folders that only wrap splits or domains, as an unpacked archive does.
-
-    Also gives the images that lay beside those folders.
-    """
-    outside: list[Path] = []
-    while len(tops := names_at(tree, 0)) == 1 and not split_named(*tops):
-        inner = {names[1:]: images for names, images in tree.items() if names}
-        wraps_a_wrapper = len(names_at(inner, 0)) == 1 and _mostly_deeper(inner, 1)
-        if not (wraps_a_wrapper or _has_domains(inner) or has_splits(inner, root)):
-            break
-        tree, outside = inner, outside + tree.get((), [])
-    return tree, outside
+def _plain_names(folder: _Folder, names: list[str]) -> list[str]:
+    """Those that are no shard. A subject or a site goes to the folder."""
+    rest = []
+    for name in names:
+        if subject := subject_in(name):
+            folder.subject = folder.subject or subject
+        elif _SITE.fullmatch(words(name)):
+            folder.group = name
+        elif not _SHARD.fullmatch(words(name)):
+            rest.append(name)
+    return rest
 
 
-def _class_level(tree: Tree, known_classes: set[str], root: Path, split: str) -> int:
-    """0 for `<class>/`, 1 for `<domain>/<class>/`. Later splits follow the training classes."""
-    tops, seconds = names_at(tree, 0), names_at(tree, 1)
-    first, second = (len(set(map(folded, names)) & known_classes) for names in (tops, seconds))
-    if first != second:
-        return int(second > first)
-    if len(tops) == 1:
-        return int(_could_have_domains(tree))
-    patients = [name for name in seconds if is_subject(name) and "patient" in folded(name)]
-    parts = [*filter(is_shard, seconds), *patients]
-    if not _has_domains(tree) or 2 * len(parts) > len(seconds):
-        return 0
-    if all(re.fullmatch(r"0\d+", name) for name in seconds) and min(map(int, seconds)) == 0:
-        raise UnconfoundError(
-            f"The classes in {root} could be {some_of(sorted(tops), 4)} or "
-            f"{some_of(sorted(seconds), 4)}. Give --levels {_levels(split, 'class')} for the "
-            f"first, or --levels {_levels(split, 'domain/class')} for the second."
-        )
-    return 1
+def _unwrap(folders: list[_Folder], training: list[_Folder]) -> None:
+    """Step inside lone folders, as in `archive/cat` and in `train/train/cat`."""
+    for split in {folder.split for folder in folders}:
+        own = [folder for folder in folders if folder.split == split]
+        if len(tops := _at(own, 0)) == 1 and split_mentioned(*tops) == split:
+            for folder in own:
+                del folder.names[:1]
+    # What lies above a split is a domain, as in photo/train/cat, unless nothing lies below it.
+    are_below = _are_mostly_deeper(training, 0)
+    have_domains = len({tuple(folder.above_split) for folder in folders}) > 1
+    for folder in folders:
+        if not are_below:
+            folder.names = folder.above_split + folder.names
+        elif have_domains:
+            folder.group = folder.group or "".join(folder.above_split[-1:])
+    while len(_at(folders, 0)) == 1 and _are_mostly_deeper(folders, 1):
+        for folder in folders:
+            del folder.names[:1]
 
 
-def _levels(split: str, below: str) -> str:
-    return below if split == NO_SPLIT else f"split/{below}"
+def _are_mostly_deeper(folders: list[_Folder], level: int) -> bool:
+    deep = sum(len(folder.images) for folder in folders if len(folder.names) > level)
+    return 2 * deep > sum(len(folder.images) for folder in folders)
 
 
-def _mostly_deeper(tree: Tree, level: int) -> bool:
-    deep = sum(len(images) for names, images in tree.items() if len(names) > level)
-    return deep > sum(len(images) for names, images in tree.items() if len(names) == level)
+def _class_level(root: Path, folders: list[_Folder]) -> int:
+    """The top one, unless a lower level repeats its names. Then the names must tell which."""
+    deepest = max((level for level in (1, 2, 3) if _repeats(folders, level)), default=0)
+    levels = [level for level in range(deepest + 1) if len(_at(folders, level)) > 1]
+    likely = [
+        level
+        for level in levels
+        if 2 * sum(bool(_DOMAIN.search(words(name))) for name in _at(folders, level))
+        < len(_at(folders, level))
+    ]
+    if len(levels) < 2 or len(likely) == 1:
+        return (likely or levels or [0])[0]
+    choices = " or ".join(some_of(sorted(_at(folders, level)), 4) for level in levels)
+    raise _which_level(root, f"the classes could be {choices}", folders, levels[-1])
 
 
-def _could_have_domains(tree: Tree) -> bool:
-    return _mostly_deeper(tree, 1) and len(set(map(folded, names_at(tree, 1)))) > 1
-
-
-def _has_domains(tree: Tree) -> bool:
-    """Domains repeat the same class names. The subfolders of classes mostly have their own."""
-    pairs = {(names[0], folded(names[1])) for names in tree if len(names) > 1}
+def _repeats(folders: list[_Folder], level: int) -> bool:
+    """Whether most folders above the level share a subfolder's name with another."""
+    deep = [folder.names for folder in folders if len(folder.names) > level]
+    pairs = {(tuple(names[:level]), folded(names[level])) for names in deep}
     uses = Counter(inner for _, inner in pairs)
     sharing = {outer for outer, inner in pairs if uses[inner] > 1}
-    return _could_have_domains(tree) and 2 * len(sharing) > len(names_at(tree, 0))
+    outers = {outer for outer, _ in pairs}
+    is_shared = 2 * len(sharing) > len(outers) or len(_at(folders, level - 1)) == 1
+    return is_shared and len(uses) > 1 and _are_mostly_deeper(folders, level)
 
 
-def _in_one_case(labels: list[str], distinct: set[str]) -> tuple[list[str], list[str]]:
-    """`photo/Cat` and `sketch/cat` are one class. Side by side, as `A` and `a`, they are two."""
+def _which_level(root: Path, doubt: str, folders: list[_Folder], level: int) -> UnconfoundError:
+    example = max(folders, key=lambda folder: len(folder.names))
+    names = example.images[0].parent.relative_to(root).parts
+    roles = ["split" if example.split and split_mentioned(name) else "skip" for name in names]
+    readings = []
+    for name in dict.fromkeys([example.names[0], example.names[level]]):
+        above = roles[: list(map(composed, names)).index(name)]
+        if readings and "skip" in above:
+            above[len(above) - 1 - above[::-1].index("skip")] = "domain"
+        readings.append(f"--levels {'/'.join([*above, 'class'])} for classes such as {name}")
+    return UnconfoundError(f"In {root}, {doubt}. Give {', or '.join(readings)}.")
+
+
+def _take_classes(folders: list[_Folder], level: int) -> None:
+    folders = [folder for folder in folders if len(folder.names) > level]
+    for folder in folders:
+        folder.label = folder.names[level]
+        domains = [name for name in folder.names[level + 1 :] if _DOMAIN.search(words(name))]
+        folder.group = folder.group or "/".join(folder.names[:level] or domains[:1])
+    below = ["/".join(folder.names[: level + 2]) for folder in folders for _ in folder.images]
+    if are_like_subjects(below, [folder.label for folder in folders for _ in folder.images]):
+        for folder in folders:
+            folder.subject = folder.subject or "".join(folder.names[level + 1 : level + 2])
+
+
+def _merge_spellings(folders: list[_Folder]) -> None:
+    """`photo/Cat` and `sketch/cat` are one class. Side by side, `A` and `a` stay two."""
+    named = {(f.split, f.group, f.label) for f in folders}
+    uses = Counter((split, group, folded(label)) for split, group, label in named)
+    distinct = {key[2] for key, count in uses.items() if count > 1}
     first: dict[str, str] = {}
-    spelling = {
-        name: name if folded(name) in distinct else first.setdefault(folded(name), name)
-        for name in dict.fromkeys(labels)
-    }
-    merged = [f"{name} as {kept}" for name, kept in spelling.items() if name != kept]
-    notes = [f"Names that differ only in case are one class: {some_of(merged)}."] if merged else []
-    return [spelling[label] for label in labels], notes
-
-
-def _are_hardly_classes(names: set[str]) -> bool:
-    """Such as `images` and `masks`, or `part_1` and `part_2`, which a label file would explain."""
-    are_parts = all(
-        is_shard(name) or is_subject(name) or split_mentioned(name) or is_spare(name)
-        for name in names
-    )
-    return len(names) < 2 or are_parts or any(map(is_container, names))
+    for folder in sorted(folders, key=lambda folder: folder.split not in ("", "train")):
+        if folded(folder.label) not in distinct:
+            folder.label = first.setdefault(folded(folder.label), folder.label)

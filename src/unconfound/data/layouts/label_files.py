@@ -3,176 +3,157 @@
 import os
 import re
 from collections import Counter
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from unconfound.data.columns import NoSuchColumn, same_partition
+from unconfound.data.columns import Columns
 from unconfound.data.formats import suffix_of
-from unconfound.data.layouts.source import Source
-from unconfound.data.listing import Listing
-from unconfound.data.lists import read_list, read_subjects
-from unconfound.data.names import NO_GROUP, some_of, split_mentioned, splits_among, whole_number
-from unconfound.data.tables import LIST_SUFFIXES
+from unconfound.data.hints import Hints
+from unconfound.data.layouts.class_folders import find_folder_splits
+from unconfound.data.listing import Listing, Row
+from unconfound.data.lists import find_paths, read_rows, require_label
+from unconfound.data.names import some_of, split_mentioned, split_named, whole_number, words
+from unconfound.data.tables import LIST_SUFFIXES, NotAList, read_table
 from unconfound.data.walk import Survey
 from unconfound.errors import UnconfoundError
 
-_SAYS_LABELS = re.compile(r"metadata|label|classes|ground.?truth", re.IGNORECASE)
-_SAYS_GUESSES = re.compile(r"submission|predict", re.IGNORECASE)
+_SAYS_LABELS = re.compile(r"label|classes|ground.?truth|annotation", re.IGNORECASE)
+_SAYS_GUESSES = re.compile(r"submission|predict|suspect-labels|to-label|^~\$", re.IGNORECASE)
+# A column with one of these words describes an image, and is not meant as its label.
+_DESCRIBES = re.compile(
+    r"\b(?:site|hospital|clinic|cent(?:er|re)|lab|scanner|camera|device|source|date|time|year|age"
+    r"|sex|gender|width|height|size|text|caption|description|note|comment|url|licen[sc]e|author"
+    r"|owner|photographer|batch|fold|id)s?\b"
+)
 _MOST_TABLES_IN_A_FOLDER = 20  # more are annotations, one for each image
 _DEEPEST_UNNAMED = 2
 
 
-def read(source: Source) -> Listing | None:
-    found, root = source.found, source.path
-    if found is None or source.hints.levels or not (files := _candidates(found, root)):
-        return None
-    images = {_plain(image): image for paths in found.images.values() for image in paths}
-    folder_splits = _folder_splits(found, root)
-    lists: list[Listing] = []
-    faults: list[UnconfoundError] = []
-    for file in files:
-        split = split_mentioned(file.stem) or folder_splits.get(file.parent)
-        is_named = split or _SAYS_LABELS.search(file.name)
+@dataclass
+class Tables:
+    """What the tables in a folder say."""
+
+    labelled: list[Listing] = field(default_factory=list)
+    others: list[Listing] = field(default_factory=list)  # of subjects and attributes alone
+    faults: list[UnconfoundError] = field(default_factory=list)  # of those that may hold labels
+
+
+def read_tables(root: Path, found: Survey, hints: Hints) -> Tables:
+    images = {_absolute(image): image for image in found.paths}
+    folder_splits = find_folder_splits(root, found.images)
+    tables = Tables()
+    for file in _candidates(root, found):
+        folder = file.parent.relative_to(root).name
+        split = split_mentioned(file.stem) or split_named(folder) or ""
+        says_labels = bool(split_mentioned(file.stem) or _SAYS_LABELS.search(file.name))
+        is_table = says_labels or suffix_of(file.name) not in (".txt", ".json")
+        columns = None
         try:
-            listing = read_list(file, source.hints, partly_labelled=True, tree=found.images)
-        except NoSuchColumn as fault:
-            if split != "test" and (is_named or suffix_of(file.name) == ".csv"):
-                faults.append(fault)
+            columns = Columns(read_table(file, hints), hints)
+            if columns.table.header[:3] == ["path", "label", "confidence"]:
+                continue  # as `predict` writes it
+            columns.find_roles()
+            paths = [
+                images.get(_absolute(path), path) for path in find_paths(columns, found.images)
+            ]
+            if set(images.values()).isdisjoint(paths):
+                raise NotAList(f"None of the images that {file} lists is in {root}.")
+            listing = read_rows(columns, paths)
+        except NotAList as fault:
+            if is_table and columns and _may_label_them(columns, len(images)):
+                tables.faults.append(fault)
             continue
         except UnconfoundError as fault:
-            if is_named:
-                raise
-            faults.insert(0, fault)
+            tables.faults += [fault] if is_table or columns else []
             continue
-        own_paths = [images.get(_plain(path)) for path in listing.paths]
-        if any(own_paths) and listing.confidences is None:  # `predict` writes only guesses
-            paths = [own or path for own, path in zip(own_paths, listing.paths, strict=True)]
-            lists.append(_with_splits(replace(listing, paths=paths), split, folder_splits))
-    if not lists:
-        if faults:
-            raise faults[0]
-        return None
-    least = min(listing.doubt for listing in lists)
-    listing = _merged([listing for listing in lists if listing.doubt == least], root)
-    said = {*listing.paths, *(path for paths in listing.left_out.values() for path in paths)}
-    unlisted = [image for image in images.values() if image not in said]
-    return replace(
-        listing,
-        left_out=listing.left_out | {"that no label file names": unlisted},
-        warnings=listing.warnings + [f"Not used: {fault}" for fault in faults[:3]],
+        rows = [
+            row._replace(split=row.split or split or folder_splits.get(row.path.parent, ""))
+            for row in listing.rows
+        ]
+        _file_under(tables, replace(listing, rows=rows), columns, says_labels and split != "test")
+    return tables
+
+
+def _file_under(tables: Tables, listing: Listing, columns: Columns, says_labels: bool) -> None:
+    names = columns.headings("label")
+    if columns.label_is_named or not all(_DESCRIBES.search(words(name)) for name in names):
+        tables.labelled.append(listing)
+        return
+    recorded = [
+        row._replace(label="", attributes={**row.attributes, **dict.fromkeys(names, row.label)})
+        for row in listing.rows
+    ]
+    tables.others.append(replace(listing, rows=recorded if len(names) == 1 else listing.rows))
+    # Folders with numbers for names, such as s01, are no better a source of labels.
+    are_numbered = all(re.search(r"\d", path.parent.name) for path in listing.paths)
+    if (says_labels or are_numbered) and _unknown_columns(columns):
+        try:
+            require_label(columns)
+        except UnconfoundError as fault:
+            tables.faults.append(fault)
+
+
+def _unknown_columns(columns: Columns) -> list[int]:
+    return [at for at in columns.spare() if not _DESCRIBES.search(words(columns.table.header[at]))]
+
+
+def _may_label_them(columns: Columns, images: int) -> bool:
+    """Whether a table without usable paths has a row for most images, and values that recur."""
+    table = columns.table
+    places = columns.roles.get("label", []) + _unknown_columns(columns)
+    recurs = any(1 < len(set(table.column(at))) <= len(table.rows) / 2 for at in places)
+    return recurs and 2 * len(table.rows) > images
+
+
+def merge_labelled(root: Path, lists: list[Listing], found: Survey) -> Listing:
+    """Files may repeat each other, as `all.csv` does beside `train.csv`, but must agree."""
+    in_splits = {row.path for listing in lists for row in listing.rows if row.split}
+    first: dict[Path, tuple[Row, Listing]] = {}
+    owners: dict[tuple[Path, str], Listing] = {}
+    rows = []
+    for listing in lists:
+        for row in listing.rows:
+            earlier, where = first.setdefault(row.path, (row, listing))
+            labels = {whole_number(str(own.label)) for own in (earlier, row)}
+            if where is not listing and len(labels) > 1:
+                raise UnconfoundError(
+                    f"{row.path} is '{earlier.label}' on {earlier.place}, but '{row.label}' on "
+                    f"{row.place}. Give the list that you mean in place of {root}."
+                )
+            is_new = owners.setdefault((row.path, row.split), listing) is listing
+            if is_new and (row.split or row.path not in in_splits):
+                rows.append(row)
+    files = [listing.files[0] for listing in lists]
+    names = some_of([file.relative_to(root) for file in files], 4)
+    splits = Counter(split for own in lists for split in {row.split for row in own.rows} if split)
+    if max(splits.values(), default=0) > 1 and len({(r.path, r.split) for r in rows}) > len(first):
+        raise UnconfoundError(
+            f"The lists in {root} put one image in several splits, as the folds of a "
+            f"cross-validation do: {names}. Give the list that you mean, and --val for another."
+        )
+    headings = [name for own in lists if len(own.label_names) > 1 for name in own.label_names]
+    return Listing(
+        rows,
+        f"images labelled by {names}, {'each ' * (len(files) > 1)}{lists[0].layout}",
+        files,
+        label_names=list(dict.fromkeys(headings)) or lists[0].label_names,
+        left_out={"that no label file labels": [path for path in found.paths if path not in first]},
+        notes=list(dict.fromkeys(message for listing in lists for message in listing.notes)),
     )
 
 
-def with_subjects(listing: Listing, source: Source) -> Listing:
-    """Where the folders give the labels, a table beside them may still name the subjects."""
-    if source.found is None or listing.label_files:
-        return listing
-    known: dict[str, str] = {}
-    files = []
-    for file in _candidates(source.found, source.path):
-        with suppress(UnconfoundError):  # it is then named among the files that were left out
-            if subjects := read_subjects(file, source.hints, source.found.images):
-                known |= {_plain(path): subject for path, subject in subjects.items()}
-                files.append(file)
-    column = [known.get(_plain(path), "") for path in listing.paths] if known else []
-    if not any(column) or same_partition(column, listing.labels):
-        return listing
-    notes = [*listing.notes, f"The subjects are from {some_of(files, 3)}."]
-    return replace(listing, subjects=column, label_files=files, notes=notes)
-
-
-def _plain(path: Path) -> str:
+def _absolute(path: Path) -> str:
     return os.path.abspath(path)  # noqa: PTH100 (`resolve` would make one image of two links)
 
 
-def _candidates(found: Survey, root: Path) -> list[Path]:
+def _candidates(root: Path, found: Survey) -> list[Path]:
     tables = [file for file in found.others if suffix_of(file.name) in LIST_SUFFIXES]
     crowd = Counter(file.parent for file in tables)
 
     def is_candidate(file: Path) -> bool:
-        if _SAYS_GUESSES.search(file.name) or file.name.startswith("~$"):
-            return False
-        if file.stem.lower() in ("metadata", "_classes", "labels"):
-            return True
-        depth = len(file.parts) - len(root.parts) - 1
-        if depth > _DEEPEST_UNNAMED or crowd[file.parent] > _MOST_TABLES_IN_A_FOLDER:
-            return False
-        is_named = _SAYS_LABELS.search(file.name) or split_mentioned(file.stem)
-        return bool(is_named or depth == 0 or suffix_of(file.name) not in (".txt", ".json"))
+        is_near = len(file.parent.relative_to(root).parts) <= _DEEPEST_UNNAMED
+        is_named = _SAYS_LABELS.search(file.name) or file.stem.lower() == "metadata"
+        is_alone = crowd[file.parent] <= _MOST_TABLES_IN_A_FOLDER
+        return bool(is_named or (is_near and is_alone)) and not _SAYS_GUESSES.search(file.name)
 
-    return [file for file in tables if is_candidate(file)]
-
-
-def _folder_splits(found: Survey, root: Path) -> dict[Path, str]:
-    """The split of each folder that lies in one."""
-    folders = {names[:end] for names in found.images for end in range(1, len(names) + 1)}
-    siblings: dict[tuple[str, ...], list[str]] = {}
-    for names in sorted(folders):
-        siblings.setdefault(names[:-1], []).append(names[-1])
-    splits: dict[tuple[str, ...], str] = {}
-    for parent, children in siblings.items():
-        own = splits_among(children)
-        if len(set(own.values())) < 2 and len(children) > len(own) + 1:
-            own = {}  # a class called train
-        for child in children:
-            if split := splits.get(parent) or own.get(child):
-                splits[*parent, child] = split
-    return {root.joinpath(*names): split for names, split in splits.items()}
-
-
-def _with_splits(listing: Listing, split: str | None, folder_splits: dict[Path, str]) -> Listing:
-    """A split column counts first, then the file's name and place, then each image's folder."""
-    if listing.splits:
-        return listing
-    splits = [split or folder_splits.get(path.parent, "") for path in listing.paths]
-    return replace(listing, splits=splits)
-
-
-def _merged(lists: list[Listing], root: Path) -> Listing:
-    """Files may repeat each other, as `all.csv` does beside `train.csv`, but must agree."""
-    first: dict[Path, tuple[str, Path]] = {}
-    rows: dict[Path, dict[str, tuple[str, str, str]]] = {}
-    recorded: dict[str, dict[Path, str]] = {}
-    for listing in lists:
-        for name, column in listing.attributes.items():
-            recorded.setdefault(name, {}).update(zip(listing.paths, column, strict=True))
-        (file,) = listing.label_files
-        for row, (path, label) in enumerate(zip(listing.paths, listing.labels, strict=True)):
-            earlier, where = first.setdefault(path, (label, file))
-            if whole_number(earlier) != whole_number(label):
-                raise UnconfoundError(
-                    f"{path} is '{earlier}' in {where}, but '{label}' in {file}. "
-                    f"Give the list that you mean in place of {root}."
-                )
-            group = listing.groups[row] if listing.groups else NO_GROUP
-            subject = listing.subjects[row] if listing.subjects else ""
-            split = listing.splits[row] if listing.splits else ""
-            rows.setdefault(path, {}).setdefault(split, (label, group, subject))
-    flat = [
-        (path, *cells, split or "train")
-        for path, by_split in rows.items()
-        for split, cells in by_split.items()
-        if split or len(by_split) == 1
-    ]
-    paths, labels, groups, subjects, splits = (list(column) for column in zip(*flat, strict=True))
-    files = [file for listing in lists for file in listing.label_files]
-    left_out: dict[str, list[Path]] = {}
-    for listing in lists:
-        for reason, images in listing.left_out.items():
-            left_out.setdefault(reason, []).extend(image for image in images if image not in rows)
-    names = some_of([file.relative_to(root) for file in files], 4)
-    return Listing(
-        paths,
-        labels,
-        groups if set(groups) != {NO_GROUP} else None,
-        splits if any(split for by_split in rows.values() for split in by_split) else None,
-        subjects if any(subjects) else None,
-        attributes={name: [own.get(path, "") for path in paths] for name, own in recorded.items()},
-        layout=f"images labelled by {names}, {'each ' * (len(files) > 1)}{lists[0].layout}",
-        doubt=lists[0].doubt,
-        label_files=files,
-        left_out=left_out,
-        notes=list(dict.fromkeys(note for listing in lists for note in listing.notes)),
-        warnings=[warning for listing in lists for warning in listing.warnings],
-    )
+    return list(filter(is_candidate, tables))

@@ -5,20 +5,21 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from unconfound.data.formats import IMAGE_SUFFIXES, has_image_suffix
-from unconfound.data.headings import heading_key, roles_named
 from unconfound.data.hints import Hints
 from unconfound.data.limits import LONGEST_LINE
 from unconfound.data.tables.table import (
     ROWS_SEARCHED_FOR_HEADER,
-    Row,
+    Line,
     Table,
-    best_header,
     filled,
+    find_header,
+    known_headings,
+    names_an_image,
     under_header,
 )
 from unconfound.errors import UnconfoundError
@@ -26,27 +27,51 @@ from unconfound.errors import UnconfoundError
 _DELIMITERS = ",;\t|"
 _LAST_LINE = "\x01"  # an unclosed quotation mark swallows it
 _ANY_SUFFIX = "|".join(map(re.escape, sorted(IMAGE_SUFFIXES)))
-_END_OF_PATH = re.compile(rf'(?:{_ANY_SUFFIX})"?(?=\s)', re.IGNORECASE)
+_END_OF_PATH = re.compile(rf'(?:{_ANY_SUFFIX})"?(?=\s|$)', re.IGNORECASE)
 
 
 def read_delimited(file: Path, text: str, hints: Hints) -> Table:
+    lines = io.StringIO(text, newline=None).read().split("\n")
+    if long := [number for number, line in enumerate(lines, 1) if len(line) > LONGEST_LINE]:
+        raise UnconfoundError(
+            f"Line {long[0]} of {file} is longer than {LONGEST_LINE:,} characters. "
+            "Give a list with one image on each line, and without very long cells."
+        )
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    delimiter = max(_DELIMITERS, key=lambda mark: _merit(text, mark, hints))
     try:
-        with _long_cells():
-            return _with_header(file, text, hints) or _without_header(file, text)
+        if any(_merit(text, delimiter, hints)) and not _is_a_file(file, lines[0]):
+            rows = list(filled(_rows(text, delimiter)))
+        else:
+            rows = _spaced_rows(file, lines, hints)
     except csv.Error as error:
         raise UnconfoundError(f"Cannot read {file}: {error}. Check its quotation marks.") from error
+    return under_header(file, find_header(rows, hints), rows, "line")
 
 
-@contextmanager
-def _long_cells() -> Iterator[None]:
-    before = csv.field_size_limit(LONGEST_LINE)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(before)
+def _merit(text: str, delimiter: str, hints: Hints) -> tuple[int, bool, bool]:
+    """A delimiter is better if it gives known headings, sets a path apart, or divides all rows."""
+    rows: list[Line] = []
+    with suppress(csv.Error):  # under the wrong delimiter, quotation marks need not pair up
+        start = filled(_rows(text[: 4 * LONGEST_LINE], delimiter))
+        rows.extend(islice(start, ROWS_SEARCHED_FOR_HEADER))
+    header = find_header(rows, hints)
+    divided = [cells for _, cells in rows if len(cells) > 1]
+    has_paths = bool(divided) and any(_END_OF_PATH.search(" ".join(row)) for row in divided)
+    is_common = 2 * len(divided) > len(rows)
+    return (
+        known_headings(header[1], hints) * len(header[1]) if header else 0,
+        is_common and any(map(names_an_image, divided)),
+        is_common and not has_paths,
+    )
 
 
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
+def _is_a_file(file: Path, line: str) -> bool:
+    """`cat,a.png` could also be the name of a file, and then that file is there."""
+    return has_image_suffix(line) and os.path.lexists(file.parent / line)
+
+
+def _rows(text: str, delimiter: str) -> Iterator[Line]:
     lines = io.StringIO(f"{text}\n{_LAST_LINE}", newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     line = 1
@@ -55,72 +80,37 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
             return
         if row and row[-1].endswith(_LAST_LINE):
             raise csv.Error(f"the quotation on line {line} never ends")
-        if reader.line_num > line and _swallows_rows(row, delimiter):
+        inner = (part for cell in row for part in cell.splitlines()[1:] if delimiter in part)
+        if reader.line_num > line and any(_is_row(part, delimiter, row) for part in inner):
             raise csv.Error(f"the quotation on line {line} runs on over the rows below it")
         yield line, row
         line = reader.line_num + 1
 
 
-def _swallows_rows(row: list[str], delimiter: str) -> bool:
-    """Whether a cell of several lines holds what are really further rows."""
-    inside = [line.split(delimiter) for cell in row for line in cell.splitlines()[1:]]
-    inside = [cells for cells in inside if len(cells) > 1]
-    if any(has_image_suffix(cell.strip()) for cells in inside for cell in cells):
-        return True
-    lists_ids = not any(has_image_suffix(cell.strip()) for cell in row)
-    return lists_ids and any(len(cells) == len(row) and " " not in cells[0] for cells in inside)
+def _is_row(text: str, delimiter: str, outer: list[str]) -> bool:
+    """Whether a line inside a quoted cell is really a row of the list."""
+    cells = text.split(delimiter)
+    if names_an_image(outer):
+        return names_an_image(cells)
+    return len(cells) == len(outer) and " " not in cells[0]
 
 
-def _first_rows(text: str, delimiter: str) -> list[Row]:
-    rows: list[Row] = []
-    with suppress(csv.Error):  # under the wrong delimiter, quotation marks need not pair up
-        start = filled(_rows(text[: 4 * LONGEST_LINE], delimiter))
-        rows.extend(islice(start, ROWS_SEARCHED_FOR_HEADER))
-    return rows
-
-
-def _with_header(file: Path, text: str, hints: Hints) -> Table | None:
-    """The delimiter is the one under which the header names the most columns."""
-    found = [
-        (best, delimiter)
-        for delimiter in _DELIMITERS
-        if (best := best_header(_first_rows(text, delimiter), hints))
-    ]
-    if not found:
-        return None
-    (_, header), delimiter = max(found, key=lambda candidate: candidate[0][0])
-    return under_header(file, header, filled(_rows(text, delimiter)), "line")
-
-
-def _without_header(file: Path, text: str) -> Table:
-    """One path on each line, perhaps with a label."""
-    numbered = enumerate(io.StringIO(text, newline=None), start=1)
-    lines = [(number, line) for number, (line,) in filled((n, [line]) for n, line in numbered)]
-    first = lines[0][1] if lines else ""
-    if has_image_suffix(first.strip('"')) and not _has_label_first(file, lines):
-        return under_header(file, None, [(n, [line.strip('"')]) for n, line in lines], "line")
-    delimiters = [delimiter for delimiter in _DELIMITERS if delimiter in first]
-    with_paths = [
-        delimiter
-        for delimiter in delimiters
-        if any(has_image_suffix(cell.strip('" ')) for cell in first.split(delimiter))
-    ]
-    if with_paths or (delimiters and not _END_OF_PATH.search(first)):
-        return under_header(file, None, filled(_rows(text, (with_paths or delimiters)[0])), "line")
-    rows = [(number, _path_and_label(line)) for number, line in lines]
-    is_header = len(roles_named({heading_key(word) for word in first.split()})) > 1
-    return under_header(file, (lines[0][0], first.split()) if is_header else None, rows, "line")
-
-
-def _has_label_first(file: Path, lines: list[tuple[int, str]]) -> bool:
-    """`cat,a.png` could also be the name of a file, and then that file is there."""
-    everywhere = any(all(line.count(mark) == 1 for _, line in lines) for mark in _DELIMITERS)
-    places = (folder / lines[0][1].strip('"') for folder in (file.parent, Path()))
-    return everywhere and not any(map(os.path.lexists, places))
+def _spaced_rows(file: Path, lines: list[str], hints: Hints) -> list[Line]:
+    """A path and a label may both hold spaces, so each space divides only if there is a reason."""
+    rows = list(filled((number, [line]) for number, line in enumerate(lines, 1)))
+    if len({len(line.split()) for _, (line,) in rows}) == 1:
+        first = rows[0][1][0]
+        path = _path_and_label(first)[0]
+        # As in `17 scan.png ill`, unless there is a file called `17 scan.png`.
+        starts_with_id = re.match(r"[\w-]*\d[\w-]*\s", path) and not _is_a_file(file, path)
+        is_header = known_headings(first.split(), hints) > 1
+        if starts_with_id or is_header or any(map(str.isdigit, hints.columns().values())):
+            return [(number, line.replace('"', "").split()) for number, (line,) in rows]
+    return [(number, _path_and_label(line)) for number, (line,) in rows]
 
 
 def _path_and_label(line: str) -> list[str]:
-    """Either may hold spaces: the path ends with its extension, or else at the last space."""
+    """The path ends with its extension, or else at the last space."""
     if has_image_suffix(line.strip('"')):
         return [line.strip('"')]
     if not (match := _END_OF_PATH.search(line)):

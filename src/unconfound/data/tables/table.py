@@ -2,29 +2,33 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, takewhile
 from pathlib import Path
 
 from unconfound.data.cells import from_spreadsheet_safe
 from unconfound.data.formats import has_image_suffix
-from unconfound.data.headings import heading_key, roles_named
 from unconfound.data.hints import Hints
+from unconfound.data.limits import check_limit
 from unconfound.data.names import some_of
-from unconfound.data.tables.text import check_cells
+from unconfound.data.tables import headings
 from unconfound.errors import UnconfoundError
 
 ROWS_SEARCHED_FOR_HEADER = 50
 
-Row = tuple[int, list[str]]  # its number in the file, and its cells
+Line = tuple[int, list[str]]  # its number in the file, and its cells
+
+
+class NotAList(UnconfoundError):
+    """The file does not list images at all."""
 
 
 @dataclass(frozen=True)
 class Table:
     file: Path
     header: list[str]  # in a file without one, the numbers from 1
-    rows: list[Row]
+    rows: list[Line]
     row_word: str = "line"
-    encoding_is_guess: bool = False
+    is_unicode: bool = True  # or else in an encoding that the user named
 
     def column(self, at: int, most: int | None = None) -> list[str]:
         rows = self.rows if most is None else self.rows[:most]
@@ -35,59 +39,56 @@ class Table:
         return f"{self.row_word} {some_of([number for number, _ in compress(self.rows, wrong)])}"
 
 
-def filled(rows: Iterable[Row]) -> Iterable[Row]:
+def filled(rows: Iterable[Line]) -> Iterable[Line]:
     """The rows that hold anything but a comment, without padding or empty cells at the end."""
     for number, row in rows:
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not is_comment(cells):
+        is_remark = len(cells) == 1 and cells[0].startswith(("#", "```"))
+        if cells and (not is_remark or names_an_image(cells)):
             yield number, cells
 
 
-def is_comment(cells: list[str]) -> bool:
-    return len(cells) == 1 and cells[0].startswith(("#", "```")) and not has_image_suffix(cells[0])
+def names_an_image(cells: Iterable[str]) -> bool:
+    return any(map(has_image_suffix, cells))
 
 
-def best_header(rows: Sequence[Row], hints: Hints) -> tuple[tuple[int, int, int], Row] | None:
-    """The row above the data that names the most columns, and a score to compare it by."""
-    given = {heading_key(name) for role in ("path", "label") if (name := hints.column(role))}
-    first_image = next(
-        (at for at, row in enumerate(rows) if any(map(has_image_suffix, row[1]))), None
-    )
-    found = []
-    for at, (number, cells) in enumerate(rows[:first_image]):
-        keys = {heading_key(cell) for cell in cells}
-        known = roles_named(keys)
-        roles = len(known) + sum(not key.isdigit() for key in keys & given)
-        # Headings that are not known still lie just above the data, one for each cell.
-        below = [row for _, row in rows[at + 1 :]]
-        is_on_top = at + 1 == first_image or (first_image is None and roles > 0)
-        fits = bool(below) and len(cells) >= max(2, len(below[0]))
-        recurs = any(
-            a == b != "" for row in below if row != cells for a, b in zip(cells, row, strict=False)
-        )
-        if "path" in known or (is_on_top and fits and not recurs):
-            # A title lies above the header, and an id may happen to spell a heading.
-            place = -number if first_image is None else number
-            found.append(((roles, len(cells), place), (number, cells)))
-    return max(found, default=None)
+def known_headings(cells: Sequence[str], hints: Hints) -> int:
+    given = {headings.heading_key(name) for name in hints.columns().values() if not name.isdigit()}
+    keys = set(map(headings.heading_key, cells))
+    return len((keys | {key.removesuffix("s") for key in keys}) & (headings.ALL | given))
 
 
-def under_header(file: Path, header: Row | None, rows: Iterable[Row], row_word: str) -> Table:
-    if header is None:
-        rows = list(rows)
-        width = max((len(cells) for _, cells in rows), default=0)
-        check_cells(file, len(rows) * width)
-        return Table(file, [str(number + 1) for number in range(width)], rows, row_word)
-    start, names = header
+def find_header(rows: Sequence[Line], hints: Hints) -> Line | None:
+    """The row above the data with the most known headings, or else the one right above it."""
+    above = list(takewhile(lambda row: not names_an_image(row[1]), rows[:ROWS_SEARCHED_FOR_HEADER]))
+    if not above:
+        return None
+    has_images = len(above) < len(rows[:ROWS_SEARCHED_FOR_HEADER])
+    # Among ids, the first such row is the header, as a later id may happen to spell a heading.
+    candidates = reversed(above) if has_images else above
+    best = max(candidates, key=lambda row: (known_headings(row[1], hints), len(row[1])))
+    known = {cell for cell in best[1] if known_headings([cell], hints)}
+    # In a list of ids without a header, a class may be called `target`.
+    is_data = any(not known.isdisjoint(row) and row != best[1] for n, row in above if n > best[0])
+    if known and (has_images or not is_data):
+        return best
+    fits = has_images and len(above[-1][1]) >= max(2, len(rows[len(above)][1]))
+    return above[-1] if fits else None
+
+
+def under_header(file: Path, header: Line | None, rows: Iterable[Line], row_word: str) -> Table:
+    start, names = header or (0, [])
     rows = [(number, cells) for number, cells in rows if number > start and cells != names]
-    check_cells(file, len(rows) * len(names))
-    for number, cells in rows:
-        if len(cells) > len(names):
-            raise UnconfoundError(
-                f"{row_word.capitalize()} {number} of {file} has {len(cells)} cells under "
-                f"{len(names)} headings. Name every column, and put quotation marks around cells "
-                "that hold the separator."
-            )
-    return Table(file, names, rows, row_word)
+    widths = [len(cells) for _, cells in rows]
+    names = names or [str(number + 1) for number in range(max(widths, default=0))]
+    check_limit(file, len(rows) * len(names), "cells")
+    table = Table(file, names, rows, row_word)
+    if any(too_wide := [width > len(names) for width in widths]):
+        raise UnconfoundError(
+            f"{file} has {max(widths)} cells under {len(names)} headings on "
+            f"{table.where(too_wide)}. Name every column, and put quotation marks around cells "
+            "that hold the separator."
+        )
+    return table

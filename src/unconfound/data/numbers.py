@@ -1,0 +1,38 @@
+"""Numbers as people save them: with decimal commas, separated thousands or a percent sign."""
+
+import math
+import re
+from collections.abc import Collection
+
+from unconfound.errors import UnconfoundError
+
+_EXPONENT = r"(?:[eE][-+]?\d+)?"
+# By the decimal mark. The other mark, a space or an apostrophe may separate thousands.
+_FORMS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{other}\s']\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        + _EXPONENT
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+def parse_numbers(cells: Collection[str]) -> dict[str, float]:
+    """The value of each cell that is a number, under the decimal mark that fits most cells."""
+    point, comma = (_under(mark, cells) for mark in ".,")
+    unsure = sorted(cell for cell in point if "," in cell and cell in comma)
+    if unsure and len(point) == len(comma):
+        raise UnconfoundError(
+            f"The comma in '{unsure[0]}' could mark decimals or thousands. Save the numbers with "
+            "a decimal point and without a separator, or give --task classes if they are names."
+        )
+    return max(point, comma, key=len)
+
+
+def _under(mark: str, cells: Collection[str]) -> dict[str, float]:
+    values = {}
+    for cell in cells:
+        text = cell.replace("\N{MINUS SIGN}", "-").removesuffix("%").strip()
+        if _FORMS[mark].fullmatch(text):
+            values[cell] = float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, "."))
+    return {cell: value for cell, value in values.items() if math.isfinite(value)}
