@@ -18,6 +18,7 @@ LINES = [
     "demo --out {out}",
     "audit {data} --out {out}",
     f"fit {{data}} --out {{out}} {QUICK}",
+    f"validate {{data}} --folds 2 --out {{out}} {QUICK}",
     "predict {model} {new} --out {out}/labels.csv",
     "check {model} {new} --no-reliance --out {out}",
     "adapt {model} {new} --labels {new} --out {out}",

@@ -95,8 +95,14 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             return self._model.probabilities(inputs)[:, self._columns].astype(np.float64)
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_proba(X).argmax(1)
-        return self.classes_[best]
+        """By the model's threshold, if it has one. With `abstain`, None is left to a person."""
+        chosen, _, is_answered = self._decide(X)
+        labels = self.classes_[self._columns.argsort()[chosen]]
+        return np.where(is_answered, labels, None) if self._model.decision.aims.abstain else labels
+
+    def _decide(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        probabilities = self.predict_proba(X)[:, self._columns.argsort()]
+        return self._model.decision.decide(probabilities, self._model.classes)
 
     def transform(self, X: Any) -> np.ndarray:
         """The semantic representation: s for CSG, z for front-door, else the last hidden layer."""
@@ -110,13 +116,15 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy. Without `y`, the labels are those that `X` carries."""
         if y is not None:
-            return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+            chosen = self._decide(X)[0]
+            labels = self.classes_[self._columns.argsort()[chosen]]
+            return float(accuracy_score(y, labels, sample_weight=sample_weight))
         check_is_fitted(self)
         config = self._config()
         given = read_labelled(X, hints=config.reading.where_they_fit())
         examples = without_bad(evaluation_part(given), config.skip_bad)
         truth = encode(examples.labels, self._model.classes)
-        predicted = self._columns[self.predict_proba(examples).argmax(1)]
+        predicted = self._decide(examples)[0]
         return float(accuracy_score(truth, predicted, sample_weight=sample_weight))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:

@@ -3,7 +3,7 @@ import pytest
 import toy
 
 from unconfound import commands
-from unconfound.inspection.comparison import Difference
+from unconfound.inspection.evaluation.comparison import Difference
 
 
 def test_the_paired_interval_by_hand():

@@ -4,13 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import softmax
+from scipy.stats import spearmanr
 from sklearn import metrics
 
 from unconfound.data.examples import Examples
-from unconfound.inspection.evaluation import Evaluation
+from unconfound.inspection.evaluation import Evaluation, evaluation_of
 from unconfound.inspection.evaluation.attributes import rows_by_value
-from unconfound.inspection.scores import f1, ranking
+from unconfound.inspection.metrics import f1, ranking
 from unconfound.model.decision import Aims, Decision
+from unconfound.targets import Labels, Number
 
 
 def scored(classes, decision=None, **columns):
@@ -104,3 +106,50 @@ def test_a_subject_gets_the_answer_of_most_of_its_images():
     pooled = result.to_json()["by_subject"]
     assert (pooled["count"], pooled["correct"], pooled["roc_auc"]) == (2, 1, 0)
     assert "leaves out 1 subject" in result.text() and "rest on 3 subjects" in result.text()
+
+
+def test_the_scores_of_a_number_are_scikit_learns_and_scipys():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(4, size=300) / 3
+    predicted = (truth + rng.normal(0, 0.3, 300)).round(1)
+    answers = predicted[:, None] + [0, -0.45, 0.45]
+    examples = Examples(np.zeros((300, 1)), truth, task="number")
+    result = evaluation_of(Number(("grade",)), examples, [answers], Decision())
+    functions = {
+        "mean_absolute_error": metrics.mean_absolute_error,
+        "r_squared": metrics.r2_score,
+        "rank_correlation": lambda a, b: spearmanr(a, b).statistic,
+        "coverage": lambda a, b: np.mean(abs(a - b) <= 0.45),
+    }
+    figures = json.loads(json.dumps(result.to_json(), allow_nan=False))
+    for key, function in functions.items():
+        low, high = figures["intervals"][key]
+        assert (
+            low < figures[key] == pytest.approx(function(truth, predicted)) and figures[key] < high
+        )
+        twice = [function(*(np.append(x, x[row]) for x in (truth, predicted))) for row in range(8)]
+        influences = result.measured[key].influence[:8]
+        assert np.array(twice) - figures[key] == pytest.approx(influences, rel=0.05, abs=2e-5)
+
+
+def test_unknown_cells_of_several_labels_count_in_no_score():
+    rng = np.random.default_rng(0)
+    truth = (rng.random((90, 3)) < [0.3, 0.6, 0]).astype(np.float32)
+    probabilities = (truth + 2 * rng.random((90, 3))) / 3
+    truth[:30, 0] = np.nan
+    examples = Examples(np.zeros((90, 1)), truth, task="labels", label_names=tuple("abc"))
+    result = evaluation_of(Labels(tuple("abc")), examples, [probabilities], Decision(Aims("a")))
+    figures = json.loads(json.dumps(result.to_json(), allow_nan=False))
+    known = [(truth[30:, 0], probabilities[30:, 0]), (truth[:, 1], probabilities[:, 1])]
+    functions = {
+        "roc_auc": metrics.roc_auc_score,
+        "average_precision": metrics.average_precision_score,
+        "f1": lambda y, p: metrics.f1_score(y, p >= 0.5),
+    }
+    for key, function in functions.items():
+        each = [function(*column) for column in known]
+        assert [row[key] for row in figures["per_label"]] == pytest.approx([*each, None])
+        assert figures[key] == pytest.approx(np.mean(each))
+    y, p = known[0]
+    assert figures["specificity"] == pytest.approx(metrics.recall_score(y == 0, p < 0.5))
+    assert "30 cells" in result.text()

@@ -47,6 +47,14 @@ def test_training_images_are_left_out_under_any_name(model_folder, fitted, listi
     assert "flatters" in evaluate_all(model_folder, copy, reliance=False).text()
 
 
+def test_a_test_split_loses_the_subjects_that_training_has(listing, tmp_path):
+    rows = [(0, "a", "train", "p"), (1, "a", "test", "p"), (2, "a", "test", "q")]
+    data = write_list(tmp_path, listing, rows, "path,label,split,patient")
+    always_a = {"classes": ["a", "b"], "reliance": False}
+    result = commands.evaluate(lambda images: np.eye(2)[[0] * len(images)], data, **always_a)
+    assert (result.count, result.seen) == (1, 1)
+
+
 def test_classes_match_by_name_and_only_the_test_split_counts(
     model_folder, listing, odd_names, tmp_path
 ):
@@ -71,7 +79,7 @@ def test_bad_input_is_refused_before_any_work(
     with pytest.raises(UnconfoundError, match=r"(?s)999.*--skip-bad"):
         evaluate_all(model_folder, data, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
-    with pytest.raises(UnconfoundError, match="is a file"):
+    with pytest.raises(UnconfoundError, match="is not a folder"):
         evaluate_all(model_folder, listing, out=data)
     with pytest.raises(UnconfoundError, match="Cannot write"):
         evaluate_all(model_folder, listing, out=data / "inside")

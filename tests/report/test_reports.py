@@ -104,7 +104,7 @@ def test_failed_heat_maps_cost_only_the_heat_maps(fitted, monkeypatch):
     def run_out_of_memory(*arguments):
         raise RuntimeError("out of memory")
 
-    monkeypatch.setattr("unconfound.inspection.mistakes.heat_maps", run_out_of_memory)
+    monkeypatch.setattr("unconfound.inspection.saliency.heat_maps", run_out_of_memory)
     wrong = replace(fitted, validation_probabilities=1 - fitted.validation_probabilities)
     with pytest.warns(UnconfoundWarning, match="no heat maps: out of memory"):
         page = fit_report(fitted.model, gather_evidence(wrong))

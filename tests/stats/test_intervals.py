@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from unconfound.inspection.metrics import Tally
-from unconfound.inspection.scores import difference, ranking
+from unconfound.inspection.metrics import Tally, difference, ranking
 from unconfound.stats.intervals import design_effect
 
 SUBJECTS = np.arange(400) // 10

@@ -17,6 +17,7 @@ from unconfound.cli.export import export
 from unconfound.cli.fit import fit
 from unconfound.cli.methods import methods
 from unconfound.cli.predict import predict
+from unconfound.cli.validate import validate
 
 app = App(
     name="unconfound",
@@ -29,6 +30,7 @@ app = App(
 _COMMANDS: tuple[Callable[..., object], ...] = (
     demo,
     audit,
+    validate,
     fit,
     predict,
     check,

@@ -14,8 +14,20 @@ if TYPE_CHECKING:
     from unconfound.commands._fit import fit
     from unconfound.commands._methods import methods
     from unconfound.commands._predict import predict
+    from unconfound.commands._validate import validate
 
-__all__ = ["adapt", "audit", "check", "evaluate", "explain", "export", "fit", "methods", "predict"]
+__all__ = [
+    "adapt",
+    "audit",
+    "check",
+    "evaluate",
+    "explain",
+    "export",
+    "fit",
+    "methods",
+    "predict",
+    "validate",
+]
 
 __getattr__ = late_names(
     __name__,
@@ -28,6 +40,7 @@ __getattr__ = late_names(
     export="_export",
     fit="_fit",
     predict="_predict",
+    validate="_validate",
 )
 
 

@@ -146,7 +146,7 @@ def _training_part(labelled: Examples) -> Examples:
 
 def _read_reference(data: Any, hints: Hints, model: Predictor, skip_bad: bool) -> Examples:
     examples = read_labelled(*(data if isinstance(data, tuple) else [data]), hints=hints)
-    refuse_unknown_labels(examples.labels, model)
+    refuse_unknown_labels(examples, model)
     examples = replace(examples, inputs=decoded_with(examples.inputs, model.decoding))
     return without_bad(examples, skip_bad)
 

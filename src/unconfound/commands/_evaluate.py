@@ -20,17 +20,18 @@ from unconfound.data.checking import without_bad
 from unconfound.data.examples import Examples
 from unconfound.data.hints import Hints
 from unconfound.data.images import Images, decoded_with
+from unconfound.data.leaks import leak_sentence, leaked_rows, with_copies
 from unconfound.data.reading import read_labelled
 from unconfound.data.splits import evaluation_part
 from unconfound.errors import UnconfoundError
-from unconfound.inspection.comparison import Comparison
-from unconfound.inspection.evaluation import Evaluation
+from unconfound.inspection.evaluation import BaseEvaluation, Evaluation, evaluation_of
 from unconfound.inspection.evaluation.attributes import attribute_named
-from unconfound.inspection.mistakes import with_heat_maps
+from unconfound.inspection.evaluation.comparison import Comparison
 from unconfound.inspection.reliance import cue_reliance, reliance_sample_size
+from unconfound.inspection.saliency import with_heat_maps
 from unconfound.inspection.terminal import counted
 from unconfound.model import Model
-from unconfound.model.decision import class_number
+from unconfound.model.decision import check_positive
 from unconfound.model.predictor import Predictor
 from unconfound.report import evaluation_report
 from unconfound.report.destination import Destination
@@ -57,41 +58,43 @@ def evaluate(
     skip_bad: bool = False,
     device: str = "auto",
     backbone: str | nn.Module | None = None,
-    when_scored: Callable[[Evaluation], None] | None = None,
+    when_scored: Callable[[BaseEvaluation], None] | None = None,
     **reading: Any,
-) -> Evaluation:
+) -> BaseEvaluation:
     """Score a model on labelled data: a folder, a list, a Dataset or a pair (X, y).
 
     `when_scored` gets the scores as soon as they are known, before reliance is measured.
     """
-    hints = Hints(**reading)
     destination = None if out is None else Destination.checked(out, "evaluation", overwrite)
     refuse_unused([model] if against is None else [model, against], classes, preprocess)
     loaded = open_predictor(model, device, backbone, classes, preprocess)
     other = None if against is None else open_predictor(against, device, None, classes, preprocess)
+    hints = Hints(**reading | {"task": reading.get("task") or loaded.task.name})
     given = read_labelled(*(data if isinstance(data, tuple) else [data]), hints=hints)
+    given = replace(given, inputs=decoded_with(given.inputs, loaded.decoding))
     examples = evaluation_part(given)
-    examples = replace(examples, inputs=decoded_with(examples.inputs, loaded.decoding))
     for one in filter(None, (loaded, other)):
-        refuse_unknown_labels(examples.labels, one)
+        refuse_unknown_labels(examples, one)
     by = [attribute_named(name, examples, "--by") for name in ([by] if isinstance(by, str) else by)]
     positive = loaded.decision.aims.positive if positive is None else str(positive)
     if positive is not None:
-        class_number(positive, loaded.classes)
+        check_positive(positive, loaded.task)
+    examples, leaked, notes = _without_leaks(given, loaded.task.aligned(examples), include_seen)
     examples = without_bad(examples, skip_bad)
-    unseen, notes = _unseen(examples, [loaded] if other is None else [loaded, other], include_seen)
-    seen, examples = len(examples) - len(unseen), unseen
+    unseen, more = _unseen(examples, [loaded] if other is None else [loaded, other], include_seen)
+    seen, examples = leaked + len(examples) - len(unseen), unseen
 
-    notes += loaded.decision.sentences()
+    notes += more + loaded.decision.sentences()
     result = replace(_scored(loaded, examples, positive), by=by, seen=seen, notes=notes)
     if other is not None:
         result = _compared(result, _scored(other, examples, positive))
     if when_scored is not None:
         when_scored(result)
     if reliance and isinstance(examples.inputs, Images):
+        strata = loaded.task.strata(loaded.task.encode(examples.labels))
         result = replace(
             result,
-            reliance=cue_reliance(loaded, examples.inputs, result.labels),
+            reliance=cue_reliance(loaded, examples.inputs, strata),
             reliance_images=reliance_sample_size(loaded, len(examples)),
         )
     left_out: list[str] = []
@@ -100,6 +103,26 @@ def evaluate(
             result = with_heat_maps(result, loaded)
         destination.write(evaluation_report(result, left_out), result.to_json())
     return shown_in_notebooks(result, partial(evaluation_report, result, left_out))
+
+
+def _without_leaks(
+    given: Examples, part: Examples, include_seen: bool
+) -> tuple[Examples, int, list[str]]:
+    """The part without what repeats the given training split, how many those are, and a note."""
+    if given.splits is None or "train" not in given.splits or len(part) == len(given):
+        return part, 0, []
+    split = "test" if "test" in given.splits else "val"
+    is_leaked = leaked_rows(with_copies(given))[given.splits == split]
+    if not (count := int(is_leaked.sum())):
+        return part, 0, []
+    if include_seen:
+        return part, 0, [f"The scores are flattered: {count:,} repeat a training image or subject."]
+    if is_leaked.all():
+        raise UnconfoundError(
+            f"There is nothing to score: all of the {split} split repeats a training image or "
+            "subject. Split the data by subject. --include-seen scores it all the same."
+        )
+    return part.subset(np.flatnonzero(~is_leaked)), count, [leak_sentence(count, len(part), split)]
 
 
 def _unseen(
@@ -126,20 +149,19 @@ def _unseen(
     return examples.subset(np.flatnonzero(~is_seen)), [f"Left out {learnt}.", *notes]
 
 
-def _scored(model: Predictor, examples: Examples, positive: str | None) -> Evaluation:
+def _scored(model: Predictor, examples: Examples, positive: str | None) -> BaseEvaluation:
     pieces = model.probabilities_in_pieces(decoded_with(examples.inputs, model.decoding))
-    result = Evaluation.of(model.classes, examples, pieces, model.decision)
-    validation = model.record.validation if isinstance(model, Model) else None
-    return replace(
-        result,
-        positive=positive if positive in model.classes else None,
-        validation_accuracy=validation.accuracy if validation else None,
-    )
+    result = evaluation_of(model.task, model.task.aligned(examples), pieces, model.decision)
+    if isinstance(result, Evaluation) and isinstance(model, Model) and model.record.validation:
+        result = replace(result, validation_accuracy=model.record.validation.accuracy)
+    return replace(result, positive=positive if positive in model.classes else None)
 
 
-def _compared(result: Evaluation, other: Evaluation) -> Evaluation:
+def _compared(result: BaseEvaluation, other: BaseEvaluation) -> BaseEvaluation:
+    differences = result.minus(other)
+    if not (isinstance(result, Evaluation) and isinstance(other, Evaluation)):
+        return replace(result, differences=differences)
     labels = np.array(result.classes)[result.labels]
     comparison = Comparison(result.examples, labels, result.answers, other.answers, result.clusters)
-    accuracy = Estimate(comparison.overall.value, comparison.overall.interval)
-    differences = result.minus(other) | {"accuracy": accuracy}
+    differences["accuracy"] = Estimate(comparison.overall.value, comparison.overall.interval)
     return replace(result, against=comparison, differences=differences)

@@ -72,7 +72,7 @@ def run_fit(
             setup = set_up(read_data(X, y, config, **others), config)
             job = progress = None
             if folder:
-                job = _job(setup)
+                job = job_of(setup)
                 if may_be_finished:
                     return _finished_model(folder, job, config), None
                 progress = until_saved.enter_context(checkpoints(folder, job, resume, overwrite))
@@ -90,7 +90,7 @@ def save(model: Model, evidence: Evidence | None, folder: Path, overwrite: bool)
     save_model(model, folder, overwrite, fit_report(model, evidence))
 
 
-def _job(setup: Setup) -> Job:
+def job_of(setup: Setup) -> Job:
     """What decides the result. The options are hashed, since some are the user's paths."""
     options = vars(setup.config) | vars(setup.request)
     return {

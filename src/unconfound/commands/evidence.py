@@ -7,9 +7,10 @@ import numpy as np
 from unconfound.backbones.features import Precision
 from unconfound.inspection.check.readings import own_embedder
 from unconfound.inspection.check.reference import Reference
-from unconfound.inspection.evaluation import Evaluation
+from unconfound.inspection.evaluation import evaluation_of
 from unconfound.inspection.gallery import add_gallery
-from unconfound.inspection.mistakes import with_heat_maps
+from unconfound.inspection.saliency import with_heat_maps
+from unconfound.model.decision import Decision
 from unconfound.pipeline.fit import Fitted
 from unconfound.report.fit import Evidence
 from unconfound.report.pictures import optional
@@ -38,7 +39,7 @@ def gather_evidence(fitted: Fitted) -> Evidence:
     add_reference(fitted)
     if fitted.validation is not None and fitted.validation_probabilities is not None:
         answers = [fitted.validation_probabilities]
-        validation = Evaluation.of(model.classes, fitted.validation, answers)
+        validation = evaluation_of(model.task, fitted.validation, answers, Decision())
         with optional("heat maps", left_out):
             validation = with_heat_maps(validation, replace(model, site=None))
     return Evidence(fitted.examples, fitted.audit, validation, left_out)

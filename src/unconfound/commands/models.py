@@ -11,9 +11,9 @@ from unconfound.model.folder import DESCRIPTION
 from unconfound.model.predictor import Predictor
 
 if TYPE_CHECKING:
-    import numpy as np
     from torch import nn
 
+    from unconfound.data.examples import Examples
     from unconfound.model import Model
 
 PathLike = str | os.PathLike[str]
@@ -80,13 +80,12 @@ def refuse_unused(
         raise UnconfoundError("A model that fit wrote knows its classes. Leave out --classes.")
 
 
-def refuse_unknown_labels(labels: "np.ndarray", model: Predictor) -> None:
+def refuse_unknown_labels(examples: "Examples", model: Predictor) -> None:
     """Before any image is opened."""
-    from unconfound.data.splits import encode
     from unconfound.foreign.classifier import ForeignClassifier
 
     try:
-        encode(labels, model.classes)
+        model.task.aligned(examples)
     except UnconfoundError as error:
         if not isinstance(model, ForeignClassifier):
             raise

@@ -10,12 +10,14 @@ from unconfound.backbones.features import Precision
 from unconfound.data.images import Images, Inputs
 from unconfound.methods.base import Method
 from unconfound.model.frontend import Frontend
+from unconfound.targets import Target
 
 
 @runtime_checkable
 class Differentiable(Protocol):
     """A predictor whose layers are at hand, as heat maps need."""
 
+    task: Target
     frontend: Frontend
     method: Method
 

@@ -1,10 +1,11 @@
 """How far a model leans on each cue: how often changing that cue alone changes its answer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from unconfound.audit.measuring import working_size
@@ -14,11 +15,11 @@ from unconfound.cues.background import BACKGROUND
 from unconfound.cues.sample import chunk_length, to_bytes
 from unconfound.data.images import Images, Size
 from unconfound.data.sources import ArrayImages
-from unconfound.inspection.backgrounds import before_backgrounds, empty_backgrounds
 from unconfound.inspection.capabilities import FindsObjects
 from unconfound.inspection.gallery import Gallery
 from unconfound.model.predictor import Predictor
 from unconfound.stats.folds import balanced_rows, rank_in_class
+from unconfound.targets import Labels, Number
 
 _MOST_THROUGH_BACKBONE = 40  # for each cue; a laptop runs about 15 images a second
 _MOST_IMAGES = 500
@@ -27,6 +28,7 @@ _MOST_DRAWS = 32
 _COPIES_THROUGH_BACKBONE = 8  # for each cue in explain, so that it stays quick on a folder
 _BACKGROUNDS = 12
 _LONGEST_SIDE = 256
+_MARGIN = 0.04  # of the side: masks are coarse, and a clipped object would flip answers too
 _CUES_LOST_IN_THUMBNAILS = ("sharpness",)
 
 # The images that a cue's values are learnt from, and their labels.
@@ -124,13 +126,17 @@ def _flips(
     chunks = pixels.repeat(draws, 1, 1, 1).split(chunk_length(size))
     flips = {}
     with progress("Changing one cue at a time", len(donors)) as advance:
-        before = model.probabilities(unchanged).argmax(1)
+        before = np.tile(model.probabilities(unchanged), (draws, 1))
+
+        def share_flipped(changed: Tensor) -> np.ndarray:
+            after = model.probabilities(_as_images(changed))
+            return _is_flipped(model, before, after).reshape(draws, -1).mean(0)
+
         for cue, (sources, labels) in donors.items():
             intervention = Intervention.fit(cue, sources, labels, size, seed)
             generator = torch.Generator().manual_seed(seed)
-            changed = torch.cat([to_bytes(intervention(c / 255, generator)) for c in chunks])
-            after = model.probabilities(_as_images(changed)).argmax(1)
-            flips[cue] = (after.reshape(draws, -1) != before).mean(0)
+            changed = [to_bytes(intervention(chunk / 255, generator)) for chunk in chunks]
+            flips[cue] = share_flipped(torch.cat(changed))
             advance(1)
     if isinstance(model, FindsObjects) and (masks := model.object_masks(images)) is not None:
         sources, labels = donors["border"]
@@ -138,14 +144,51 @@ def _flips(
         if len(np.unique(labels[rows])) > 1:  # A class's own backgrounds would prove nothing.
             others = sources.subset(rows)
             holes = np.asarray(model.object_masks(others))
-            places = empty_backgrounds(others.pixels(range(len(rows)), size), holes)
+            places = _empty_backgrounds(others.pixels(range(len(rows)), size), holes)
             rng = np.random.default_rng(seed)
-            answers = np.tile(before, draws)
-            chosen = [rng.choice(np.flatnonzero(labels[rows] != answer)) for answer in answers]
-            moved = before_backgrounds(pixels, masks, places[chosen].split(len(pixels)))
-            after = model.probabilities(_as_images(moved)).argmax(1)
-            flips[BACKGROUND.name] = (after != answers).reshape(draws, -1).mean(0)
+            own = before.argmax(1) if model.task.name == "classes" else np.full(len(before), -1)
+            chosen = [rng.choice(np.flatnonzero(labels[rows] != answer)) for answer in own]
+            moved = _before_backgrounds(pixels, masks, places[chosen].split(len(pixels)))
+            flips[BACKGROUND.name] = share_flipped(moved)
     return flips
+
+
+def _is_flipped(model: Predictor, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Another class, other labels, or a number that moves by half the training values' spread."""
+    task, choose = model.task, model.decision.choose
+    if isinstance(task, Number):
+        return np.abs(after - before)[:, 0] > task.scale / 2
+    if isinstance(task, Labels):
+        return (task.present(before) != task.present(after)).any(1)
+    return choose(before, model.classes) != choose(after, model.classes)
+
+
+def _empty_backgrounds(pixels: Tensor, masks: np.ndarray) -> Tensor:
+    """The uint8 images, N x 3 x H x W, with their objects painted over."""
+    return torch.stack(list(map(_without_object, pixels, _distances(masks) <= 2)))
+
+
+def _before_backgrounds(pixels: Tensor, masks: np.ndarray, draws: Sequence[Tensor]) -> Tensor:
+    """The objects before each draw of N backgrounds in turn."""
+    own = torch.from_numpy(np.clip(2 - 2 * _distances(masks), 0, 1)).float()[:, None]
+    return torch.cat([torch.lerp(new.float(), pixels.float(), own).round().byte() for new in draws])
+
+
+def _distances(masks: np.ndarray) -> np.ndarray:
+    """From the object, in margins."""
+    pixels = np.stack([ndimage.distance_transform_edt(~mask) for mask in masks])
+    return pixels / (_MARGIN * max(masks.shape[1:]))
+
+
+def _without_object(pixels: Tensor, hole: np.ndarray) -> Tensor:
+    """Each pixel of the hole takes its mirror image in the hole's edge, or else the edge."""
+    if hole.all():
+        return pixels[:, :1, :1].expand_as(pixels)
+    edge = ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True)
+    limits = np.array(hole.shape)[:, None, None] - 1
+    mirrored = np.clip(2 * edge - np.indices(hole.shape), 0, limits)
+    rows, columns = np.where(hole[tuple(mirrored)], edge, mirrored)
+    return pixels[:, rows, columns]
 
 
 def _size(model: Predictor, images: Images) -> Size:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -20,7 +21,10 @@ from unconfound.backbones.views.patches import Patches
 from unconfound.cues.pixel_batch import smooth
 from unconfound.data.images import Images, Size
 from unconfound.inspection.capabilities import AveragesOverContexts, Differentiable
+from unconfound.inspection.evaluation import MISTAKES_SHOWN, BaseEvaluation, Evaluation
 from unconfound.methods.base import Method
+from unconfound.model.predictor import Predictor
+from unconfound.targets import Classes, Target
 from unconfound.training.state import tensors_to_bytes
 
 _PIXELS_AT_ONCE = 120_000
@@ -48,6 +52,15 @@ def heat_maps(
     return np.frombuffer(stored, dtype=np.float32).reshape(-1, *spec.image_size).copy()
 
 
+def with_heat_maps(evaluation: BaseEvaluation, model: Predictor) -> BaseEvaluation:
+    """The evaluation with a map for each mistake that a report shows, if `model` offers maps."""
+    rows, inputs = evaluation.mistakes()[:MISTAKES_SHOWN], evaluation.examples.inputs
+    if not (len(rows) and isinstance(inputs, Images) and isinstance(model, Differentiable)):
+        return evaluation
+    answers = evaluation.predicted[rows].tolist() if isinstance(evaluation, Evaluation) else None
+    return replace(evaluation, heat=heat_maps(model, inputs.subset(rows), answers))
+
+
 def _heat_maps(model: Differentiable, images: Images, classes: Sequence[int] | None) -> np.ndarray:
     size = model.frontend.preprocessing.image_size
     is_frozen = model.frontend.preprocessing.kind == "frozen"
@@ -57,7 +70,7 @@ def _heat_maps(model: Differentiable, images: Images, classes: Sequence[int] | N
         with OneDnnProducts():
             x = model.frontend.x_from_pixels(pixels)
         with _unsaturated(model.method):
-            return model.logits(x)
+            return _centred(model.task, model.logits(x))
 
     maps = [np.empty((0, *size), dtype=np.float32)]
     for rows in _batches(len(images), size):
@@ -87,13 +100,18 @@ def branch_heat_maps(model: Differentiable, images: Images) -> tuple[np.ndarray,
     assert isinstance(method, AveragesOverContexts)
     size = frontend.preprocessing.image_size
     feed = frontend.feed(images)
+
+    def centred(x: Tensor, context: Tensor) -> Tensor:
+        return _centred(model.task, method.spurious_logits(x, context))
+
     maps, probabilities = [], []
     for rows in _batches(len(images), size):
         x, context = feed.x(torch.from_numpy(rows)), feed.context(torch.from_numpy(rows))
-        logits = partial(method.spurious_logits, x)
         with torch.no_grad():
-            probabilities.append(logits(context).softmax(1).cpu().numpy())
-        maps.append(_scaled(_smooth_grad(logits, context, None), size).cpu().numpy())
+            answers = model.task.answers(method.spurious_logits(x, context))
+        probabilities.append(answers.cpu().numpy())
+        evidence = _smooth_grad(partial(centred, x), context, None)
+        maps.append(_scaled(evidence, size).cpu().numpy())
     return np.concatenate(maps), np.concatenate(probabilities)
 
 
@@ -102,10 +120,15 @@ def _batches(count: int, size: Size) -> Iterator[np.ndarray]:
     return (np.arange(start, min(start + step, count)) for start in range(0, count, step))
 
 
+def _centred(task: Target, logits: Tensor) -> Tensor:
+    """Classes' logits count only against each other, unlike those of labels or a number."""
+    return logits - logits.mean(1, keepdim=True) if isinstance(task, Classes) else logits
+
+
 def _score(logits: Tensor, classes: Tensor | None) -> Tensor:
-    """A class's logit above the mean one. Unlike a probability, it does not saturate."""
+    """The classes' logits. Unlike probabilities, they do not saturate."""
     classes = logits.argmax(1) if classes is None else classes.to(logits.device)
-    return (logits.gather(1, classes[:, None])[:, 0] - logits.mean(1)).sum()
+    return logits.gather(1, classes[:, None]).sum()
 
 
 def _unsaturated(method: Method) -> AbstractContextManager[object]:

@@ -12,6 +12,10 @@ import numpy as np
 
 from unconfound.data.names import some_of
 from unconfound.errors import UnconfoundError
+from unconfound.targets import Number, Target
+
+_SPARE = 1.25  # times the fewest held-out images, since subjects do not divide evenly
+_SPARE_TO_ABSTAIN = 5  # With the fewest, one mistake would leave every image to a person.
 
 
 @dataclass(frozen=True)
@@ -62,13 +66,29 @@ class Aims:
             rows = _one_per_subject(np.arange(len(labels)), subjects)
             self._check_count(len(rows), 1 - self.abstain, f"--abstain {self.abstain:g}", "in all")
 
+    def share_wanted(
+        self, classes: Sequence[str], labels: np.ndarray, subjects: np.ndarray | None
+    ) -> float:
+        """How much of these labels to hold out. It may be over 1."""
+        shares = [0.0]
+        if self.rate and self.positive is not None:
+            rows = self._deciding(labels == class_number(self.positive, classes), subjects)
+            shares.append(_SPARE * self._needed(self.rate) / max(1, len(rows)))
+        if self.abstain:
+            count = len(_one_per_subject(np.arange(len(labels)), subjects))
+            shares.append(_SPARE_TO_ABSTAIN * self._needed(1 - self.abstain) / count)
+        return max(shares)
+
+    def _needed(self, rate: float) -> int:
+        """The fewest independent images that show this rate, if all are answered rightly."""
+        return math.ceil(math.log(1 - self.confidence) / math.log(rate))
+
     def _deciding(self, is_positive: np.ndarray, subjects: np.ndarray | None) -> np.ndarray:
         """The rows that set a threshold: positives for sensitivity, negatives for specificity."""
         return _one_per_subject(np.flatnonzero(is_positive == bool(self.sensitivity)), subjects)
 
     def _check_count(self, count: int, rate: float, flag: str, kind: str) -> None:
-        needed = math.ceil(math.log(1 - self.confidence) / math.log(rate))
-        if count < needed:
+        if count < (needed := self._needed(rate)):
             raise UnconfoundError(
                 f"{flag} at {self.confidence:.0%} confidence needs {needed} held-out images "
                 f"{kind}, each of another subject, and there are {count}. "
@@ -165,6 +185,12 @@ class Decision:
         if thresholds.keys() - set(classes) or not all(map(math.isfinite, numbers)):
             raise ValueError("its thresholds are not valid")
         return decision
+
+
+def check_positive(positive: str, task: Target) -> None:
+    if isinstance(task, Number):
+        raise UnconfoundError("A number has no positive class. Leave out --positive.")
+    class_number(positive, task.names)
 
 
 def class_number(positive: str, classes: Sequence[str]) -> int:

@@ -26,6 +26,11 @@ class Request:
     seed: int
     concepts: list[str] = field(default_factory=list)
     describe: dict[str, str] = field(default_factory=dict)
+    positive: str | None = None
+    sensitivity: float | None = None
+    specificity: float | None = None
+    abstain: float | None = None
+    confidence: float = 0.9
 
 
 @dataclass(frozen=True)
@@ -122,6 +127,7 @@ class Record:
     adjusted_for: list[str] = field(default_factory=list)  # cues
     warnings: list[str] = field(default_factory=list)  # of cues that were left in
     not_seen: list[str] = field(default_factory=list)  # what the audit could not look at
+    thresholds: list[str] = field(default_factory=list)  # sentences on how it answers
     label_values: list[bool | int | float | str] | None = None  # the classes, as they were given
     job: dict[str, Any] | None = None  # what `--resume` compares
     gallery: list[str] | None = None  # the names of the saved thumbnails

@@ -15,7 +15,7 @@ def summarise(record: Record) -> list[str]:
     recipe, scores = record.recipe, record.validation
     name, shown = record.metric.score_name, record.metric.shown
     lines = [f"Chose {recipe}.", *record.auto.reasons] if record.auto else [f"Trained {recipe}."]
-    lines += record.not_seen
+    lines += [*record.not_seen, *record.thresholds]
     lines += summarise_adaptation(record)
     if scores is None:
         return [*lines, f"There was no validation data, so its {name} is unknown."]

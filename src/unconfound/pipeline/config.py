@@ -28,6 +28,15 @@ class Config:
     describe: dict[str, str] = setting(
         {}, "CLASS=TEXT says what a class's name means. Repeat it for more."
     )
+    positive: str | None = setting(None, "The class to detect.")
+    sensitivity: float | None = setting(
+        None, "Set a threshold that finds this share of --positive."
+    )
+    specificity: float | None = setting(None, "Or one that clears this share of the other images.")
+    abstain: float | None = setting(
+        None, "Leave unsure images to a person, for at most this error rate among the rest."
+    )
+    confidence: float = setting(0.9, "With which those three are met on new images.")
     epochs: int | None = setting(
         None, "Passes over the data. By default, as many as its size calls for."
     )

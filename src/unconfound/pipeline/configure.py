@@ -17,6 +17,7 @@ from unconfound.pipeline.auto import CANDIDATE_METHODS
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.settings import FitSettings
 from unconfound.pipeline.steps import all_steps
+from unconfound.pipeline.thresholds import aims_of
 from unconfound.settings import check_names, names_in, resolve
 from unconfound.training.devices import choose_device
 from unconfound.training.settings import TrainingSettings
@@ -37,10 +38,12 @@ def make_config(**options: Any) -> Config:
         "method": method,
         "backbone": backbone if isinstance(backbone, nn.Module) else str(backbone),
         "settings": _checked_settings(method, {**asked.settings, **epochs}),
+        "positive": None if asked.positive is None else composed(str(asked.positive)),
         "concepts": checked_concepts(asked.concepts),
         "describe": _checked_descriptions(asked.describe),
     }
     config = resolve(Config, "features", vars(asked) | normalised | _checked_cues(asked))
+    aims_of(config)
     choose_device(config.device)
     return config
 

@@ -13,6 +13,7 @@ from unconfound.data.examples import Examples
 from unconfound.data.images import Inputs, decoded_with
 from unconfound.errors import UnconfoundError
 from unconfound.methods import method_class
+from unconfound.model.decision import Decision
 from unconfound.model.frontend import Frontend
 from unconfound.model.model import Model
 from unconfound.model.recipe import PLAIN_ERM, Recipe
@@ -22,6 +23,7 @@ from unconfound.pipeline.config import Config
 from unconfound.pipeline.inputs import FitData, Fold
 from unconfound.pipeline.record import make_record
 from unconfound.pipeline.setup import Setup, set_up
+from unconfound.pipeline.thresholds import aims_of, set_thresholds
 from unconfound.pipeline.trainer import Trainer
 
 
@@ -56,14 +58,11 @@ def fit_on(
     note(f"{str(data.task).capitalize()}, {sizes}, on {on}.")
 
     # Start from what was asked, look for shortcuts, and let auto improve on the recipe.
-    trainer, method = Trainer(setup, checkpoints), setup.config.method
-    is_auto = method == "auto"
-    recipe = (
-        starting_recipe(trainer) if is_auto else Recipe(method).taking(**trainer.requested(method))
-    )
-    trainer.check(recipe)
+    trainer, is_auto = Trainer(setup, checkpoints), setup.config.method == "auto"
+    recipe, aims = first_recipe(trainer), aims_of(setup.config)
     target = _target_to_adapt_to(setup, recipe.method)
-    audit = _audit(setup) if data.has_images and (always_audit or is_auto or setup.lens) else None
+    wants_audit = always_audit or is_auto or setup.lens
+    audit = audit_data(setup) if data.has_images and wants_audit else None
     decision = choose(trainer, recipe, audit) if is_auto else None
     recipe = decision.recipe if decision else recipe
 
@@ -87,7 +86,7 @@ def fit_on(
     )
     for caution in record.warnings:
         warn(caution)
-    model = Model(data.task, setup.frontend, final.method, record)
+    model = Model(data.task, setup.frontend, final.method, record, decision=Decision(aims))
     if baseline and trained.method.needs.context and data.has_images:
         model.baseline = baseline.method
     training = data.examples.subset(final_fold.train.numpy())
@@ -102,6 +101,8 @@ def fit_on(
             step.finish(model, held_out)
         validation, task = data.examples.subset(fold.val.numpy()), model.task
         answers = task.answers(task.scaled(trainer.held_out(trained, fold.val).logits)).numpy()
+        if aims.needs_labels:
+            set_thresholds(model, aims, validation)
 
     # Adapt it to the target.
     if target is not None or data.target_labels is not None:
@@ -134,7 +135,18 @@ def _target_to_adapt_to(setup: Setup, method: str) -> Inputs | None:
     return None
 
 
-def _audit(setup: Setup) -> Audit:
+def first_recipe(trainer: Trainer) -> Recipe:
+    """What the config asks for. One that cannot run is refused."""
+    method = trainer.setup.config.method
+    if method == "auto":
+        recipe = starting_recipe(trainer)
+    else:
+        recipe = Recipe(method).taking(**trainer.requested(method))
+    trainer.check(recipe)
+    return recipe
+
+
+def audit_data(setup: Setup) -> Audit:
     lens, precision = setup.lens, setup.datasets.precision if setup.has_views else None
     if lens is not None:
         lens.views(setup.data.images, precision)  # All at once, under one estimate of the time.

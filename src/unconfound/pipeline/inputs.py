@@ -35,6 +35,7 @@ from unconfound.data.splits import split_part
 from unconfound.errors import UnconfoundError
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.settings import FitSettings
+from unconfound.pipeline.thresholds import aims_of, check_aims, share_to_hold_out
 from unconfound.settings import resolve
 from unconfound.stats.folds import held_out_rows
 from unconfound.targets import Target, task_of
@@ -160,12 +161,19 @@ def read_data(
     few, unlabelled = few and ready(few), None if unlabelled is None else watch.over(unlabelled)
     examples, is_pinned = _without_leaks(training, validation, few)
     is_val = np.arange(len(examples)) >= len(training)
+    aims, encoded, clusters = (
+        aims_of(config),
+        task.encode(examples.labels),
+        cluster_numbers(examples),
+    )
     if not (was_given := bool(is_val.any())):
         fraction = min(settings.val_fraction, MOST_HELD_OUT / len(training))
-        clusters = cluster_numbers(examples)
+        if "val_fraction" not in config.settings:
+            fraction = max(fraction, share_to_hold_out(aims, task, encoded, clusters))
         is_val = held_out_rows(examples.labels, clusters, fraction, config.seed, examples.groups)
         is_val &= ~is_pinned
         say_what_stays_together(examples, is_val)
+    check_aims(aims, task, encoded[is_val], clusters[is_val])
     examples = replace(examples, splits=np.where(is_val, "val", "train"))
     fold = Fold("main", *(torch.from_numpy(np.flatnonzero(mask)) for mask in (~is_val, is_val)))
     values = _label_values(y, task.names) if task.name == "classes" else None

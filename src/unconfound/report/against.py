@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from unconfound.data.images import Images
-from unconfound.inspection.comparison import Comparison, largest
+from unconfound.inspection.evaluation.comparison import Comparison, largest
 from unconfound.report.pictures import optional, pictures, short_path
 from unconfound.stats.folds import balanced_rows
 

@@ -128,6 +128,14 @@ def rankings(columns: Sequence[tuple[str, np.ndarray, np.ndarray, float]]) -> li
     return curves
 
 
+def scatter(truth: np.ndarray, predicted: np.ndarray) -> Curve:
+    """Predicted against true on equal axes, for a sample that a chart can tell apart."""
+    rows = np.random.default_rng(0).permutation(len(truth))[: 5 * _MOST_POINTS]
+    points = sorted(zip(truth[rows].tolist(), predicted[rows].tolist(), strict=True))
+    axis = Axis.around([value for point in points for value in point])
+    return Curve("Predicted against true", points, axis, axis)
+
+
 def accuracy_histogram(tallies: Sequence[Tally]) -> list[int]:
     """How many fall in each tenth of accuracy."""
     tenths = [min(10 * tally.correct // tally.count, 9) for tally in tallies]

@@ -5,11 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from unconfound.data.images import Images
-from unconfound.inspection.evaluation import MISTAKES_SHOWN, Evaluation
+from unconfound.inspection.evaluation import MISTAKES_SHOWN, BaseEvaluation, Evaluation
 from unconfound.inspection.evaluation.classes import weakest
+from unconfound.inspection.evaluation.number import NumberEvaluation
 from unconfound.inspection.metrics import Tally, leaned_on
+from unconfound.inspection.terminal import name_of
 from unconfound.report.against import against_charts
-from unconfound.report.charts import PERCENT_AXIS, accuracy_histogram, confusion_matrix, rankings
+from unconfound.report.charts import (
+    PERCENT_AXIS,
+    accuracy_histogram,
+    confusion_matrix,
+    rankings,
+    scatter,
+)
 from unconfound.report.drawing import overlay
 from unconfound.report.page import render
 from unconfound.report.pictures import Picture, optional, pictures, short_path, thumbnail
@@ -34,41 +42,55 @@ class Mistake:
     name: str
     label: str
     answer: str
-    confidence: float
+    confidence: float | None
     picture: Picture | None
     heat: Picture | None
 
 
-def evaluation_report(evaluation: Evaluation, left_out: Sequence[str] = ()) -> str:
+def evaluation_report(evaluation: BaseEvaluation, left_out: Sequence[str] = ()) -> str:
     """`left_out` names the parts that could not be computed."""
     missing = list(left_out)
-    tried = evaluation.reliance_images
+    tried, own = (
+        evaluation.reliance_images,
+        evaluation if isinstance(evaluation, Evaluation) else None,
+    )
     return render(
         "evaluation.html",
         charts=evaluation_charts(evaluation, missing),
-        leans_on=leaned_on(evaluation.reliance, len(evaluation.classes)),
-        against=evaluation.against and against_charts(evaluation.against, missing),
+        leans_on=leaned_on(evaluation.reliance, len(own.classes) if own else 2),
+        against=own and own.against and against_charts(own.against, missing),
         flips={cue: Tally(round(rate * tried), tried) for cue, rate in evaluation.reliance.items()},
-        validation=evaluation.validation_accuracy,
+        validation=own and own.validation_accuracy,
         missing=missing,
     )
 
 
-def evaluation_charts(evaluation: Evaluation, missing: list[str]) -> dict[str, Any]:
+def evaluation_charts(
+    evaluation: BaseEvaluation, missing: list[str], with_mistakes: bool = True
+) -> dict[str, Any]:
+    """Only the mistakes show or name any image."""
+    charts = {
+        "evaluation": evaluation,
+        "unit": evaluation.unit,
+        "rankings": rankings(evaluation.ranked_columns()),
+        "percent_axis": PERCENT_AXIS,
+        "mistakes": _mistakes(evaluation, missing) if with_mistakes else [],
+    }
+    if isinstance(evaluation, NumberEvaluation):
+        return charts | {"scatter": scatter(evaluation.truth, evaluation.predicted)}
+    return charts | (_class_charts(evaluation) if isinstance(evaluation, Evaluation) else {})
+
+
+def _class_charts(evaluation: Evaluation) -> dict[str, Any]:
     classes: Rows = [((name,), tally) for name, tally in evaluation.per_class]
     groups: Rows = [((name,), tally) for name, tally in evaluation.per_group]
     cells: Rows = [((name, group), tally) for name, group, tally in evaluation.per_cell]
     return {
-        "evaluation": evaluation,
-        "unit": evaluation.unit,
         "classes": _breakdown(classes, _MOST_ROWS_OPEN),
         "groups": _breakdown(groups, _MOST_ROWS_OPEN),
         "cells": _breakdown(cells, _MOST_CELLS_OPEN),
         "histogram": accuracy_histogram([tally for _, tally in classes]),
         "matrix": confusion_matrix(evaluation.classes, evaluation.confusions),
-        "rankings": rankings(evaluation.ranked_columns()),
-        "percent_axis": PERCENT_AXIS,
-        "mistakes": _mistakes(evaluation, missing),
     }
 
 
@@ -77,7 +99,7 @@ def _breakdown(rows: Rows, most: int) -> Breakdown:
     return Breakdown(weakest(rows, most), folded, len(rows))
 
 
-def _mistakes(evaluation: Evaluation, missing: list[str]) -> list[Mistake]:
+def _mistakes(evaluation: BaseEvaluation, missing: list[str]) -> list[Mistake]:
     rows, inputs = evaluation.mistakes()[:MISTAKES_SHOWN].tolist(), evaluation.examples.inputs
     originals: list[Picture] = []
     heat: list[Picture] = []
@@ -89,10 +111,9 @@ def _mistakes(evaluation: Evaluation, missing: list[str]) -> list[Mistake]:
                 heat = [Picture.of(overlay(thumbnail(inputs, row), one)) for row, one in maps]
     return [
         Mistake(
-            name=short_path(inputs.name(row)) if isinstance(inputs, Images) else f"row {row}",
-            label=evaluation.classes[evaluation.labels[row]],
-            answer=evaluation.classes[evaluation.predicted[row]],
-            confidence=evaluation.confidence[row],
+            short_path(name_of(inputs, row)),
+            *evaluation.in_words(row),
+            confidence=evaluation.confidence[row] if isinstance(evaluation, Evaluation) else None,
             picture=originals[place] if originals else None,
             heat=heat[place] if heat else None,
         )

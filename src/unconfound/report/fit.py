@@ -6,7 +6,7 @@ from typing import Any
 
 from unconfound.audit import Audit
 from unconfound.data.examples import Examples
-from unconfound.inspection.evaluation import Evaluation
+from unconfound.inspection.evaluation import BaseEvaluation
 from unconfound.model import Model
 from unconfound.model.record import Choice
 from unconfound.model.summary import summarise
@@ -22,7 +22,7 @@ class Evidence:
 
     examples: Examples
     audit: Audit | None
-    validation: Evaluation | None
+    validation: BaseEvaluation | None
     left_out: list[str]  # the parts that could not be computed
 
 

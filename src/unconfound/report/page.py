@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from unconfound._version import __version__
 from unconfound.console import printable
 from unconfound.inspection.evaluation.base import column_keys, weakest_rows
-from unconfound.inspection.scores import KINDS, shown, shown_interval
+from unconfound.inspection.metrics import KINDS, shown, shown_interval
 from unconfound.inspection.terminal import counted
 
 _LONGEST_NAME = 80

@@ -54,23 +54,30 @@ def design_effect(influence: np.ndarray, subjects: np.ndarray | None) -> float:
     return float(np.clip(widened, 1, size))
 
 
-def variance(influence: np.ndarray, subjects: np.ndarray | None) -> float:
-    return float(influence @ influence) * design_effect(influence, subjects)
+# Each of these takes a score, its variance, and the independent images that it is worth at most.
 
 
-def bounded(
-    value: float, influence: np.ndarray, subjects: np.ndarray | None, most: float
-) -> Estimate:
-    """For a score from 0 to 1: Wilson's interval for a share with the same variance.
-
-    That share is of `most` images at most, so that a perfect score still has a width.
-    """
-    spread = float(influence @ influence)
-    count = min(most, value * (1 - value) / spread) if spread and 0 < value < 1 else most
-    return Estimate(value, wilson(value, count / design_effect(influence, subjects)))
+def share(value: float, variance: float, most: float) -> Interval:
+    """From 0 to 1: Wilson's for a share with the same variance. A perfect score has a width."""
+    count = value * (1 - value) / variance if variance and 0 < value < 1 else most
+    return wilson(value, min(count, most))
 
 
-def positive(value: float, influence: np.ndarray, subjects: np.ndarray | None) -> Estimate:
-    """For a score from 0 up, such as an error: a normal interval for its logarithm."""
-    reach = Z_95 * math.sqrt(variance(influence, subjects)) / value if value else 0.0
-    return Estimate(value, (value * math.exp(-reach), value * math.exp(reach)))
+def positive(value: float, variance: float, most: float) -> Interval:
+    """From 0 up, as an error is: a normal interval for its logarithm."""
+    factor = math.exp(min(Z_95 * math.sqrt(variance) / value, 20)) if value else 1.0
+    return value / factor, value * factor
+
+
+def at_most_one(value: float, variance: float, most: float) -> Interval:
+    low, high = positive(1 - value, variance, most)
+    return 1 - high, 1 - low
+
+
+def correlation(value: float, variance: float, most: float) -> Interval:
+    """From -1 to 1: by Fisher's transformation, and never surer than for normal data."""
+    value = float(np.clip(value, -1 + 1e-9, 1 - 1e-9))
+    if most <= 3:
+        return -1.0, 1.0
+    reach = Z_95 * math.sqrt(max(variance / (1 - value**2) ** 2, 1 / (most - 3)))
+    return math.tanh(math.atanh(value) - reach), math.tanh(math.atanh(value) + reach)

@@ -12,7 +12,7 @@ from unconfound.data.clusters import cluster_numbers
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
 from unconfound.inspection.evaluation.attributes import rows_by_value
-from unconfound.inspection.scores import KINDS, Score, difference, shown, shown_interval
+from unconfound.inspection.metrics import KINDS, Score, difference, shown, shown_interval
 from unconfound.inspection.terminal import MOST_ROWS, counted, paragraphs, short, table
 from unconfound.stats.intervals import Estimate
 
@@ -25,15 +25,18 @@ Row = tuple[str, int, Mapping[str, Estimate]]  # a name, a count and scores
 class BaseEvaluation(ABC):
     task: ClassVar[str]
     keys: ClassVar[tuple[str, ...]]  # of its scores. The first is the one to rank by.
+    headline: ClassVar[tuple[str, ...]]  # those that open a page
     per_image: ClassVar[tuple[str, ...]]  # its fields with one entry for each image
 
     examples: Examples
     by: Sequence[str] = field(default=(), kw_only=True)  # attributes
+    positive: str | None = field(default=None, kw_only=True)  # a class or a label
     seen: int = field(default=0, kw_only=True)  # training images that were left out
     notes: Sequence[str] = field(default=(), kw_only=True)
     differences: Mapping[str, Estimate] = field(default_factory=dict, kw_only=True)  # --against
     reliance: dict[str, float] = field(default_factory=dict, kw_only=True)  # flips, by cue
     reliance_images: int = field(default=0, kw_only=True)
+    heat: np.ndarray | None = field(default=None, kw_only=True)  # of the first `mistakes`
 
     @abstractmethod
     def measure(self) -> dict[str, Score | None]:
@@ -42,6 +45,27 @@ class BaseEvaluation(ABC):
     @abstractmethod
     def _pooled(self, subjects: list[np.ndarray]) -> Self:
         """One answer for each set of rows."""
+
+    @abstractmethod
+    def composition(self) -> dict[str, str]:
+        """A few figures that describe the labels, by their headings."""
+
+    @abstractmethod
+    def mistakes(self) -> np.ndarray:
+        """The rows with a wrong answer, the worst first."""
+
+    @abstractmethod
+    def in_words(self, row: int) -> tuple[str, str]:
+        """The row's label, and its answer."""
+
+    @property
+    def absent(self) -> list[str]:
+        """The classes or labels that no image has."""
+        return []
+
+    def ranked_columns(self) -> list[tuple[str, np.ndarray, np.ndarray, float]]:
+        """For curves: each class's or label's name, which images have it, their scores, its AUC."""
+        return []
 
     @cached_property
     def measured(self) -> dict[str, Score]:
@@ -122,7 +146,7 @@ class BaseEvaluation(ABC):
         numbers = cluster_numbers(replace(self.examples, copies=None))
         order = numbers.argsort(kind="stable")
         each = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
-        alike = [rows for rows in each if (labels[rows] == labels[rows[0]]).all()]
+        alike = [rows for rows in each if len({labels[[row]].tobytes() for row in rows}) == 1]
         return self._pooled(alike) if alike else None
 
     @property
@@ -145,6 +169,7 @@ class BaseEvaluation(ABC):
         }
         return self.summary_json() | {
             "task": self.task,
+            "positive": self.positive,
             "seen": self.seen,
             "by": by,
             "by_subject": self.by_subject and self.by_subject.summary_json(),

@@ -11,10 +11,21 @@ import numpy as np
 from unconfound.data.examples import Examples
 from unconfound.data.names import natural_key
 from unconfound.data.splits import encode
-from unconfound.inspection.comparison import Comparison
 from unconfound.inspection.evaluation.base import BaseEvaluation, estimates_json, estimates_table
-from unconfound.inspection.metrics import Calibration, Scores, Tally, calibration, score
-from unconfound.inspection.scores import Score, detection, f1, mean, ranking, share
+from unconfound.inspection.evaluation.comparison import Comparison
+from unconfound.inspection.metrics import (
+    Calibration,
+    Score,
+    Scores,
+    Tally,
+    calibration,
+    detection,
+    f1,
+    mean,
+    ranking,
+    score,
+    share,
+)
 from unconfound.inspection.terminal import MOST_ROWS, counted, short
 from unconfound.model.decision import Decision
 from unconfound.stats.intervals import Estimate
@@ -44,6 +55,7 @@ class Evaluation(BaseEvaluation):
         "answered",
         "answered_accuracy",
     )
+    headline = ("balanced_accuracy", "roc_auc", "sensitivity", "specificity", "answered")
     per_image = ("predicted", "confidence", "probabilities", "is_answered")
 
     classes: list[str]
@@ -51,9 +63,7 @@ class Evaluation(BaseEvaluation):
     confidence: np.ndarray
     probabilities: np.ndarray | None = None
     is_answered: np.ndarray | None = None  # None unless the model may abstain
-    positive: str | None = None
     validation_accuracy: float | None = None  # what the model scored when it was fitted
-    heat: np.ndarray | None = None  # a map for each of the first `mistakes`
     against: Comparison | None = None
 
     @classmethod
@@ -75,8 +85,16 @@ class Evaluation(BaseEvaluation):
             confidence,
             kept if is_kept else None,
             None if decision.unsure_up_to is None else is_answered,
-            decision.aims.positive,
+            positive=decision.aims.positive,
         )
+
+    def widened(self, classes: list[str]) -> Self:
+        """The same answers, among more classes than the model knew."""
+        columns, wide = encode(self.classes, classes), None
+        if self.probabilities is not None:
+            wide = np.zeros((self.count, len(classes)), self.probabilities.dtype)
+            wide[:, columns] = self.probabilities
+        return replace(self, classes=classes, predicted=columns[self.predicted], probabilities=wide)
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -149,7 +167,6 @@ class Evaluation(BaseEvaluation):
         )
 
     def ranked_columns(self) -> list[tuple[str, np.ndarray, np.ndarray, float]]:
-        """For curves: each class's name, which images have it, their scores, and its AUC."""
         if self.probabilities is None:
             return []
         return [
@@ -180,23 +197,28 @@ class Evaluation(BaseEvaluation):
         return [(self.classes[k], group, tally) for (k, group), tally in self.scores.cells.items()]
 
     @property
-    def absent_classes(self) -> list[str]:
+    def absent(self) -> list[str]:
         return [name for k, name in enumerate(self.classes) if k not in self.class_scores]
 
+    def composition(self) -> dict[str, str]:
+        counts = np.bincount(self.labels, minlength=len(self.classes))
+        return dict(zip(self.classes, map("{:,}".format, counts), strict=True))
+
+    def in_words(self, row: int) -> tuple[str, str]:
+        return self.classes[self.labels[row]], self.classes[self.predicted[row]]
+
     def mistakes(self) -> np.ndarray:
-        """The rows with a wrong answer, the most confident first."""
         rows = np.flatnonzero(self.labels != self.predicted)
         return rows[np.argsort(-self.confidence[rows], kind="stable")]
 
     def summary_json(self) -> dict[str, Any]:
         figures = super().summary_json() | self.scores.overall.to_json()
         answered = {"answered": 1.0} if self.is_answered is None else {}
-        return figures | answered | {"absent_classes": self.absent_classes}
+        return figures | answered | {"absent_classes": self.absent}
 
     def to_json(self) -> dict[str, Any]:
         keys = ("roc_auc", "average_precision", "f1", "positive_predictive_value")
         figures = super().to_json() | {
-            "positive": self.positive,
             "worst_group_accuracy": self.scores.worst_group_accuracy,
             "per_class": [
                 {"class": self.classes[k]}
@@ -223,7 +245,7 @@ class Evaluation(BaseEvaluation):
                 f"{worst.count:,}, for {short(self.classes[label])} in {short(group)}."
             )
         lines.append(f"The calibration error is {self.calibration.expected_error:.1%}.")
-        if absent := self.absent_classes:
+        if absent := self.absent:
             lines.append(f"The data has none of {len(absent):,} of {len(self.classes):,} classes.")
         if self.probabilities is None:
             lines.append(f"AUC is left out: {counted(self.count, self.unit)} of so many classes.")

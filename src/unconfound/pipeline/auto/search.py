@@ -18,6 +18,7 @@ from unconfound.pipeline.auto.scoring import Trial, cross_validate, try_out
 from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.steps import Proposal, SearchState, Shift
+from unconfound.pipeline.thresholds import aims_of
 from unconfound.pipeline.trainer import Trainer
 from unconfound.stats.folds import balanced_rows
 from unconfound.training.devices import generator
@@ -64,6 +65,7 @@ def choose(trainer: Trainer, recipe: Recipe, audit: Audit | None) -> Decision:
     reasons += [line for step in trainer.steps.values() for line in step.reasons(recipe)]
     wants_all = setup.regime == "features" and (setup.has_views or recipe.value("adjust"))
     refit = bool(wants_all and len(data.fold.val) and not data.validation_was_given)
+    refit &= not aims_of(setup.config).needs_labels
     if refit:
         reasons.append(
             "The saved model is trained on all the images. The validation figures are from "
