@@ -78,7 +78,7 @@ def test_one_source_is_averaged_by_source(run, tmp_path):
 def test_unreadable_images_are_left_out_with_a_warning(run, tmp_path):
     write_domains(tmp_path / "pacs")
     (tmp_path / "pacs/photo/dog/cut.jpg").write_bytes(b"\xff\xd8\xff")
-    with pytest.warns(UnconfoundWarning, match=r"1 unreadable.*cut\.jpg"):
+    with pytest.warns(UnconfoundWarning, match=r"(?s)1 of 9 images cannot be read.*cut\.jpg"):
         assert not run("pacs", splits=["photo"]).failures
 
 
