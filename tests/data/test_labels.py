@@ -60,6 +60,7 @@ def test_a_cell_that_does_not_fit_the_task_is_named(read, cells, task, message):
 
 def test_many_fractions_are_a_number_and_whole_grades_stay_classes(read, capsys):
     assert read("age", [f"{n},25" for n in range(12)]).task == "number"
+    assert read("age\tNotes", [f"{n}.5\tseen" for n in range(12)] + ["NaN"]).task == "number"
     assert read("label", ["0", "0.5"], task="classes").labels.tolist() == ["0", "0.5"]
     with verbosity(True):
         assert read("grade", "0123").labels.tolist() == list("0123")
@@ -80,7 +81,7 @@ def test_a_comma_may_be_part_of_a_name(read):
 
 
 def test_columns_of_0_and_1_with_unknowns(read):
-    rows = ["1\t1", "0\t", "0\t0", "\t"]
+    rows = ["1\t1", "0\tNA", "0\t0", "\t"]
     expected = [[1, 1], [0, np.nan], [0, 0]]
     np.testing.assert_array_equal(read("a\tb", rows).labels, expected)
     with_site = [f"north\t{row}" for row in rows]

@@ -143,6 +143,10 @@ def test_utf_8_is_never_taken_for_another_encoding(names):
     assert decode_text(Path(), text.encode(), None)[0] == text
 
 
+def test_escapes_in_ascii_json_are_not_taken_for_another_encoding(written):
+    assert read_list(written(json.dumps({"a.png": "猫", "b.png": "犬"}))).labels == ["猫", "犬"]
+
+
 def test_workbooks(tmp_path):
     book = pytest.importorskip("openpyxl").Workbook()
     book.active.append(["Read me first"])

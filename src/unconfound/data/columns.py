@@ -15,6 +15,7 @@ from unconfound.data.names import (
     whole_number,
     words,
 )
+from unconfound.data.numbers import NO_NUMBER
 from unconfound.data.tables import NotAList, Table, headings
 from unconfound.data.tables.table import names_an_image
 from unconfound.errors import UnconfoundError
@@ -57,7 +58,7 @@ class Columns:
             self._find_splits()
         self._find("subject", [key for key in headings.OTHER_SUBJECT if self._holds_ids(key)])
         self.label_is_named = "label" in self.roles
-        spare = [at for at in self.spare() if not self._holds_image_names(at)]
+        spare = list(filter(self._could_be_label, self.spare()))
         ticks = [at for at in spare if self._holds_ticks(at)]
         if len(ticks) > 1 and (ticks == spare or self.hints.task in ("classes", "labels")):
             self.roles.setdefault("label", ticks)
@@ -83,7 +84,7 @@ class Columns:
         """For each row, the role's columns that hold 0 or 1 there, by their headings."""
         rows: list[dict[str, bool]] = [{} for _ in self.table.rows]
         for at in self.roles[role]:
-            cells, name = self.table.column(at), self.table.header[at]
+            cells, name = self._filled(at), self.table.header[at]
             if any(strays := [bool(cell) and _tick(cell) is None for cell in cells]):
                 raise UnconfoundError(
                     f"The column '{shortened(name)}' of {self.table.file} should hold 0 and 1, but "
@@ -180,12 +181,19 @@ class Columns:
         if markers:
             self.roles["split"] = markers
 
+    def _filled(self, at: int) -> list[str]:
+        return ["" if cell in NO_NUMBER else cell for cell in self.table.column(at)]
+
+    def _could_be_label(self, at: int) -> bool:
+        is_remark = self.keys[at].removesuffix("s") in headings.REMARK
+        return any(self.table.column(at)) and not is_remark and not self._holds_image_names(at)
+
     def _holds_image_names(self, at: int) -> bool:
         return names_an_image(self.table.column(at, _ROWS_SAMPLED))
 
     def _holds_ticks(self, at: int) -> bool:
         """Whether most cells are 0 or 1, so that one stray value is a fault and not a reason."""
-        cells = [cell for cell in self.table.column(at) if cell]
+        cells = list(filter(None, self._filled(at)))
         return sum(_tick(cell) is not None for cell in cells) > 0.8 * len(cells)
 
     def _holds_ids(self, key: str) -> bool:
@@ -197,7 +205,8 @@ class Columns:
 
     def _holds_captions(self, at: int) -> bool:
         cells = self.table.column(at)
-        return len(set(cells)) == len(cells) > _FEW and any(c[:1].isalpha() for c in cells)
+        are_words = 2 * sum(cell[:1].isalpha() for cell in cells) > len(cells)
+        return are_words and len(set(cells)) == len(cells) > _FEW and self.hints.task != "labels"
 
 
 def same_partition(first: Sequence[str], second: Sequence[str]) -> bool:

@@ -1,6 +1,7 @@
 """Reading the labels as one class, several labels or a number, and finding out which."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -8,14 +9,13 @@ from typing import Any
 
 from unconfound.data.limits import check_limit
 from unconfound.data.listing import Listing, Row
-from unconfound.data.names import folded, is_unlabelled, natural_key, some_of, whole_number
-from unconfound.data.numbers import parse_numbers
+from unconfound.data.names import is_unlabelled, natural_key, some_of, whole_number
+from unconfound.data.numbers import NO_NUMBER, parse_numbers
 from unconfound.errors import UnconfoundError
 
 NO_LABEL = "that have no label"  # as a reason for leaving images out
 
 _SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!"}
-_NO_NUMBER = {"", "NA", "NaN", "nan", "#N/A"}  # how R, pandas and Excel save an empty cell
 _NO_LABELS = {"none", "no finding", "no findings"}
 _PLACEHOLDERS = {"unknown", "none", "all", "?", "-1"}
 _BRACKETED = re.compile(r"""\[\s*(?:(?:"[^"]*"|'[^']*'|-?[\d.]+)[,\s]*)*\]""")
@@ -60,7 +60,7 @@ def _inferred(listing: Listing) -> Listing:
         counts = [sum(ticks.values()) for ticks in labels if isinstance(ticks, dict)]
         is_one_hot = max(counts) == 1 and sum(counts) >= _MARKED_IF_ONE_HOT * len(counts)
         return listing if is_one_hot else replace(listing, task="labels")
-    cells, source = set(labels) - _NO_NUMBER, some_of(listing.files)
+    cells, source = set(labels) - NO_NUMBER, some_of(listing.files)
     if not listing.files or not cells:
         return listing
     if len(values := parse_numbers(cells)) >= 0.9 * len(cells):
@@ -134,7 +134,7 @@ def _refuse_lookalikes(names: Collection[str]) -> None:
     """Single letters pass, since `A` and `a` are two classes of handwriting."""
     first: dict[str, str] = {}
     for name in sorted(names):
-        other = first.setdefault(folded(name).rstrip("."), name)
+        other = first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
         if other != name and len(name) > 1:
             raise UnconfoundError(
                 f"The labels '{other}' and '{name}' look alike. Spell them the same if they are "
@@ -145,7 +145,7 @@ def _refuse_lookalikes(names: Collection[str]) -> None:
 def _number(listing: Listing) -> Listing:
     if len(listing.label_names) > 1:
         raise UnconfoundError("A number has one column. Name it with --label-column.")
-    listing = listing.without(lambda row: row.label in _NO_NUMBER, "that have no number")
+    listing = listing.without(lambda row: row.label in NO_NUMBER, "that have no number")
     values = parse_numbers(set(listing.labels))
     if wrong := [row for row in listing.rows if row.label not in values]:
         cells = some_of([f"'{row.label}' on {row.place}" for row in wrong], 5)

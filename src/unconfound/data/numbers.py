@@ -2,9 +2,12 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection
 
 from unconfound.errors import UnconfoundError
+
+NO_NUMBER = {"", "NA", "NaN", "nan", "#N/A"}  # how R, pandas and Excel save an empty cell
 
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 # By the decimal mark. The other mark, a space or an apostrophe may separate thousands.
@@ -32,7 +35,7 @@ def parse_numbers(cells: Collection[str]) -> dict[str, float]:
 def _under(mark: str, cells: Collection[str]) -> dict[str, float]:
     values = {}
     for cell in cells:
-        text = cell.replace("\N{MINUS SIGN}", "-").removesuffix("%").strip()
+        text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").rstrip("% ")
         if _FORMS[mark].fullmatch(text):
             values[cell] = float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, "."))
     return {cell: value for cell, value in values.items() if math.isfinite(value)}

@@ -20,8 +20,8 @@ __all__ = ["LIST_SUFFIXES", "NAME_THE_ENCODING", "NotAList", "Table", "read_tabl
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 LIST_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".lst", ".list", ".xlsx", ".xlsm"} | _JSON_SUFFIXES
 NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding, as in --encoding shift-jis."
-# A list has too few words to tell more encodings apart.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+# A list has too few words to tell more encodings apart than these and Windows-1252.
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 
 
 def read_table(file: Path, hints: Hints = NO_HINTS) -> Table:
@@ -44,7 +44,9 @@ def read_table(file: Path, hints: Hints = NO_HINTS) -> Table:
 def decode_text(file: Path, data: bytes, encoding: str | None) -> tuple[str, str]:
     """The text, and the name of its encoding."""
     if encoding is None:
-        found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+        found = chardet.detect(
+            data, include_encodings=[*_UNICODE, "cp1252"], max_bytes=len(data) + 1
+        )
         encoding = found["encoding"] or "utf-8"
     try:
         text = data.decode(encoding)

@@ -28,6 +28,7 @@ SUBJECT = (
     *(kind + ending for kind in _PEOPLE for ending in (*_ENDINGS, "")),
     *(kind + ending for kind in OTHER_SUBJECT for ending in _ENDINGS),
 )
+REMARK = ("note", "remark", "comment")
 ALL = frozenset(PATH + IMAGE_ID + LABEL + OTHER_LABEL + GROUP + SPLIT + SUBJECT)
 
 
