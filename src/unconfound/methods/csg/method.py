@@ -32,6 +32,7 @@ from unconfound.methods.csg.inference import InferenceNetwork, PosteriorKind
 from unconfound.methods.csg.prior import LOG_SQRT_TWO_PI, GaussianPrior, fisher_divergence
 from unconfound.methods.decoders import DecoderKind, make_decoder
 from unconfound.settings import REGIMES, setting
+from unconfound.targets import Number
 
 # The authors' ELBO weight of 1e-4 on 784 pixels, kept in proportion for other sizes of x.
 _ELBO_WEIGHT_TIMES_SIZE = 1e-4 * 784
@@ -47,6 +48,9 @@ class SvaeSettings:
     decoder: DecoderKind | None = setting(None, "mlp or dcgan; auto is dcgan above 64 px.")
     decoder_width: int = setting(256, "Width of the decoder's widest layer.", at_least=1)
     x_deviation: float = setting(0.3, "Deviation of p(x | s, v).", pixels=0.1, above=0)
+    y_deviation: float = setting(
+        0.5, "For a number: deviation of p(y | s), as a share of y's own.", above=0
+    )
     z_deviation: float = setting(0.3, "Deviation of q(s, v | x), or its first value.", above=0)
     learn_deviation: bool = setting(True, "Let q(s, v | x) learn its deviation.")
     prior_mean: float = setting(0.5, "The prior's first mean.")
@@ -106,6 +110,12 @@ def usual_elbo_weight(x_shape: Shape) -> float:
 def new_prior(start: SvaeSettings) -> GaussianPrior:
     v_dim, correlation = getattr(start, "v_dim", 0), getattr(start, "prior_correlation", 0.0)
     return GaussianPrior(start.s_dim, v_dim, start.prior_mean, start.prior_deviation, correlation)
+
+
+def log_y_given_s(batch: Batch, logits: Tensor, settings: SvaeSettings) -> Tensor:
+    """log p(y | s). For a number it is a Gaussian about the logit, but for a constant."""
+    precision = settings.y_deviation**-2 if isinstance(batch.task, Number) else 1
+    return precision * batch.log_likelihood(logits)
 
 
 def in_float32(density: Callable[[Tensor], Tensor], z: Tensor) -> Tensor:
@@ -189,10 +199,10 @@ class Csg(Method):
     def supervised_loss(self, batch: Batch, draws: Draws) -> dict[str, Tensor]:
         z, pi_weight = draws.z, self.settings.pi_weight
         log_samples = math.log(len(z))
-        log_y_given_s = batch.log_likelihood(self.classifier(z[..., : self.s_dim]))
+        log_y = log_y_given_s(batch, self.classifier(z[..., : self.s_dim]), self.settings)
         log_prediction_prior = in_float32(self.log_prediction_prior, z)
 
-        log_w = log_y_given_s
+        log_w = log_y
         if self._has_own_prediction_prior() and (pi_weight > 0 or len(z) > 1):
             log_w = log_w + in_float32(self.prior.log_joint, z) - log_prediction_prior
         log_pi = log_w.logsumexp(0) - log_samples
@@ -200,7 +210,7 @@ class Csg(Method):
         elbo = pi_weight * log_pi + (log_w.softmax(0) * log_ratio).sum(0)
 
         terms = {
-            "cross_entropy": -(log_y_given_s.logsumexp(0) - log_samples).mean(),
+            "cross_entropy": -(log_y.logsumexp(0) - log_samples).mean(),
             "elbo": -self.elbo_weight * elbo.mean(),
         }
         if self._has_own_prediction_prior() and pi_weight < 1:

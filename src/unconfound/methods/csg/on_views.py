@@ -29,6 +29,7 @@ from unconfound.methods.csg.method import (
     CsgDaSettings,
     CsgInd,
     CsgSettings,
+    log_y_given_s,
     new_prior,
     usual_elbo_weight,
 )
@@ -143,9 +144,9 @@ class CsgOnViews(Method):
         assert batch.background is not None
         v = self.components(batch.background)
         s, log_ratio = self.draw(batch.x, v)
-        log_y_given_s = batch.log_likelihood(self.classifier(s))
-        log_y = log_y_given_s.logsumexp(0) - math.log(len(s))
-        elbo = log_y + (log_y_given_s.softmax(0) * log_ratio).sum(0)
+        log_w = log_y_given_s(batch, self.classifier(s), self.settings)
+        log_y = log_w.logsumexp(0) - math.log(len(s))
+        elbo = log_y + (log_w.softmax(0) * log_ratio).sum(0)
         return {
             "cross_entropy": -log_y.mean(),
             "elbo": -self.elbo_weight * elbo.mean(),
@@ -158,7 +159,8 @@ class CsgOnViews(Method):
         none = v.new_zeros(len(v), self.settings.s_dim)
         given_v = posterior(self.prior.mean, self.prior.precision(), none[0])
         s, _ = given_v.sample(none, v, _PRIOR_SAMPLES)
-        return batch.log_likelihood(self.classifier(s)).logsumexp(0) - math.log(len(s))
+        log_w = log_y_given_s(batch, self.classifier(s), self.settings)
+        return log_w.logsumexp(0) - math.log(len(s))
 
     @torch.no_grad()
     def finish(self, batches: Iterable[Batch]) -> None:
