@@ -10,7 +10,17 @@ from unconfound.late import late_names
 if TYPE_CHECKING:
     from unconfound.classifier import Classifier
     from unconfound.export.runtime import ExportedModel
+    from unconfound.regressor import Regressor
 
-__all__ = ["Classifier", "ExportedModel", "UnconfoundError", "UnconfoundWarning", "__version__"]
+__all__ = [
+    "Classifier",
+    "ExportedModel",
+    "Regressor",
+    "UnconfoundError",
+    "UnconfoundWarning",
+    "__version__",
+]
 
-__getattr__ = late_names(__name__, Classifier="classifier", ExportedModel="export.runtime")
+__getattr__ = late_names(
+    __name__, Classifier="classifier", ExportedModel="export.runtime", Regressor="regressor"
+)

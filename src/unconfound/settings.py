@@ -80,7 +80,7 @@ def describe(group: type, changed: Mapping[str, Mapping[str, Any]]) -> list[dict
     ]
 
 
-def keywords_of(*groups: type) -> Callable[[F], F]:
+def keywords_of(*groups: type, but: Sequence[str] = ()) -> Callable[[F], F]:
     """Show a function's `**options` as the fields of these dataclasses.
 
     `help`, notebooks and scikit-learn then see each option, though it is declared only once.
@@ -93,7 +93,8 @@ def keywords_of(*groups: type) -> Callable[[F], F]:
             inspect.Parameter(f.name, inspect.Parameter.KEYWORD_ONLY, default=_default(f))
             for group in groups
             for f in dataclasses.fields(group)
-            if f.name not in signature.parameters and not dataclasses.is_dataclass(f.default)
+            if f.name not in (*signature.parameters, *but)
+            and not dataclasses.is_dataclass(f.default)
         ]
         function.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
         return function

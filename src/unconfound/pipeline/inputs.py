@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -38,7 +38,7 @@ from unconfound.pipeline.settings import FitSettings
 from unconfound.pipeline.thresholds import aims_of, check_aims, share_to_hold_out
 from unconfound.settings import resolve
 from unconfound.stats.folds import held_out_rows
-from unconfound.targets import Target, task_of
+from unconfound.targets import TASKS, Target, task_of
 
 MOST_HELD_OUT = 5000  # More would add little to the estimate, and take images from training.
 
@@ -129,12 +129,18 @@ def read_data(
     val: Any = None,
     target: Any = None,
     target_labels: Any = None,
+    tasks: Collection[str] = TASKS,
 ) -> FitData:
     """`val` and `target_labels` are anything that carries its own labels, or a pair (X, y)."""
     skip_bad = config.skip_bad
     settings = resolve(FitSettings, "features", config.settings)
     everything = read_labelled(X, y, groups, subjects=subjects, hints=config.reading)
     training = _read_training(everything, X, config.reading)
+    if training.task not in tasks:
+        raise UnconfoundError(
+            f"The labels were read as the task '{training.task}'. For a number use Regressor, and "
+            "else Classifier, with task='classes' if the labels only look like numbers."
+        )
     hints = replace(config.reading, task=training.task).where_they_fit()
     validation = _read_validation(everything, val, hints)
     unlabelled = None if target is None else read_unlabelled(target)

@@ -24,9 +24,9 @@ from unconfound.benchmarks.benchmark import (
     Trials,
     register_benchmark,
 )
-from unconfound.benchmarks.datasets.arrays import Pictures, fixed_rng
-from unconfound.benchmarks.datasets.mnist import read_mnist
-from unconfound.benchmarks.datasets.source import Source, holds
+from unconfound.benchmarks.datasets.folders import Source, holds
+from unconfound.benchmarks.datasets.sampling import fixed_rng
+from unconfound.benchmarks.datasets.small_images import Pictures, read_mnist
 from unconfound.benchmarks.tasks.planting import plant
 from unconfound.data.examples import Examples
 from unconfound.data.sources import ArrayImages, FileImages
@@ -199,7 +199,7 @@ class SeveralLabels(_PlantedAndReal):
     def real(self, field: str, rows: list[dict[str, str]]) -> Examples:
         rows = [row for row in rows if row["site"] == "nih"]
         encoder = MultiLabelBinarizer()
-        y = encoder.fit_transform(set(row["findings"].split("|")) - {"no finding"} for row in rows)
+        y = encoder.fit_transform(set(row["findings"].split(";")) - {"no finding"} for row in rows)
         is_common = y.sum(0) >= _FEWEST_POSITIVES
         return Examples(
             _images(rows),
