@@ -1,6 +1,7 @@
 """The benchmarks that are painted on MNIST and CIFAR-10."""
 
 import pickle
+import shutil
 import tarfile
 from collections import Counter
 
@@ -167,6 +168,14 @@ def test_planted_reports_the_audit(tmp_path):
     erm, auto, _ = result.to_json()
     assert auto["ranked_first"] and auto["silent_when_shuffled"] and "recipe" not in erm
     assert f"{auto['recipe']} (1)" in result.text()
+
+
+def test_mnist_that_is_cut_short_is_refused(data, tmp_path):
+    folder = shutil.copytree(data / "mnist", tmp_path / "cut")
+    images = next(folder.glob("t10k-images*"))
+    images.write_bytes(images.read_bytes()[:-784])
+    with pytest.raises(UnconfoundError, match="as MNIST"):
+        small_images.read_mnist(folder)
 
 
 def test_mnist_is_downloaded_only_without_data(data, monkeypatch):

@@ -10,7 +10,9 @@ from unconfound.model.storage import save_model
 from unconfound.pipeline.configure import make_config
 from unconfound.pipeline.fit import fit_model
 from unconfound.pipeline.inputs import read_data
-from unconfound.report import BenchTable, Cell, bench_report, evaluation_report, fit_report
+from unconfound.report.bench import BenchTable, Cell, bench_report
+from unconfound.report.evaluation import evaluation_report
+from unconfound.report.fit import fit_report
 
 NAMES = ["<script>alert(1)</script>", "$x$ {{ 7 * 7 }}", "قطة 猫", "W" * 255]
 COLOURS = np.array([[200, 0, 0], [0, 200, 0], [0, 0, 200], [200, 200, 0]])

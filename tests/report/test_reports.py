@@ -18,8 +18,9 @@ from unconfound.model.record import Record
 from unconfound.pipeline.configure import make_config
 from unconfound.pipeline.fit import fit_model
 from unconfound.pipeline.inputs import read_data
-from unconfound.report import BenchTable, Cell, bench_report, fit_report
+from unconfound.report.bench import BenchTable, Cell, bench_report
 from unconfound.report.charts import Axis, confusion_matrix, training_curves
+from unconfound.report.fit import fit_report
 from unconfound.report.pictures import pictures, short_path
 
 

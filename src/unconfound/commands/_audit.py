@@ -25,7 +25,7 @@ from unconfound.data.reading import read_labelled, read_unlabelled
 from unconfound.data.sources import join
 from unconfound.errors import UnconfoundError
 from unconfound.pipeline.backbone import are_photos
-from unconfound.report import audit_report
+from unconfound.report.audit import audit_report
 from unconfound.report.destination import Destination
 from unconfound.report.notebook import shown_in_notebooks
 from unconfound.settings import keywords_of

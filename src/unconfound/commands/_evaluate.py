@@ -33,8 +33,8 @@ from unconfound.inspection.terminal import counted
 from unconfound.model import Model
 from unconfound.model.decision import check_positive
 from unconfound.model.predictor import Predictor
-from unconfound.report import evaluation_report
 from unconfound.report.destination import Destination
+from unconfound.report.evaluation import evaluation_report
 from unconfound.report.notebook import shown_in_notebooks
 from unconfound.report.pictures import optional
 from unconfound.settings import keywords_of

@@ -1,5 +1,6 @@
 """MNIST and CIFAR-10, as arrays in memory."""
 
+import gzip
 import pickle
 import tarfile
 import zipfile
@@ -16,7 +17,6 @@ from unconfound.benchmarks.datasets.folders import Source
 from unconfound.benchmarks.datasets.sampling import first_rows
 from unconfound.data.downloads import Download, downloads_folder, fetch
 from unconfound.data.examples import Examples
-from unconfound.data.idx import read_idx
 from unconfound.data.sources import ArrayImages
 from unconfound.errors import UnconfoundError
 from unconfound.stats.folds import rank_in_class
@@ -64,6 +64,7 @@ Parts = tuple[Pictures, Pictures]  # for training, and for the test
 
 
 _MNIST_ADDRESS = "https://ossci-datasets.s3.amazonaws.com/mnist/"
+_MOST_MNIST_BYTES = 2**26
 _MNIST_MD5 = {
     "train-images-idx3-ubyte": "f68b3c2dcbeaaa9fbdd348bbdeb94873",
     "train-labels-idx1-ubyte": "d53e105ee54ea40749a09fcbcd1e9432",
@@ -96,17 +97,20 @@ def read_mnist(data: Path | None) -> Parts:
     """MNIST, by LeCun, Cortes and Burges."""
     folder = MNIST.locate(data)
 
-    def part(prefix: str) -> Pictures:
-        images = read_idx(_idx_file(folder, f"{prefix}-images-idx3-ubyte"))
-        labels = read_idx(_idx_file(folder, f"{prefix}-labels-idx1-ubyte"))
-        if not labels.size or images.shape != (*labels.shape, 28, 28) or labels.max() > 9:
-            raise UnconfoundError(
-                f"The {prefix} files in {folder} are not 28 x 28 images with a digit for each. "
-                f"{MNIST.advice}"
-            )
-        return Pictures(images, labels.astype(int))
+    def values(name: str, header: int) -> np.ndarray:
+        path = _idx_file(folder, name)
+        with path.open("rb") as raw:
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+            return np.frombuffer(file.read(_MOST_MNIST_BYTES), np.uint8, offset=header).copy()
 
-    return part("train"), part("t10k")
+    def part(prefix: str) -> Pictures:
+        images = values(f"{prefix}-images-idx3-ubyte", 16).reshape(-1, 28, 28)
+        return _checked(Pictures(images, values(f"{prefix}-labels-idx1-ubyte", 8)), 28, 28)
+
+    try:
+        return part("train"), part("t10k")
+    except _DAMAGE as error:
+        raise UnconfoundError(f"Cannot read {folder} as MNIST: {error}. {MNIST.advice}") from error
 
 
 _ARCHIVE = Download(
@@ -134,7 +138,7 @@ def read_cifar(data: Path | None) -> Parts:
     path = CIFAR.locate(data)
     try:
         training, test = _read_npz(path) if path.suffix == ".npz" else _read_batches(path)
-        return _checked(training), _checked(test)
+        return _checked(training, 32, 32, 3), _checked(test, 32, 32, 3)
     except _DAMAGE as error:
         raise UnconfoundError(f"Cannot read {path} as CIFAR-10: {error}. {CIFAR.advice}") from error
 
@@ -183,9 +187,9 @@ class _ArraysOnly(pickle.Unpickler):
         return allowed[module, name]
 
 
-def _checked(part: Pictures) -> Pictures:
-    if part.images.shape != (*part.labels.shape, 32, 32, 3) or part.images.dtype != np.uint8:
-        raise ValueError("the images are not N x 32 x 32 x 3 bytes with a label for each")
+def _checked(part: Pictures, *shape: int) -> Pictures:
+    if part.images.shape != (*part.labels.shape, *shape) or part.images.dtype != np.uint8:
+        raise ValueError(f"the images are not bytes in the shape {shape} with a label for each")
     if not len(part) or not np.isin(part.labels, range(10)).all():
         raise ValueError("the labels are not numbers from 0 to 9")
     return Pictures(part.images, part.labels.astype(int))
