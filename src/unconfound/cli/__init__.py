@@ -44,7 +44,7 @@ def run(arguments: Sequence[str]) -> int:
             raise
         return _fail(
             f"This needs {error.name}, which is not installed. A serving install only runs predict "
-            "on an exported file. For the rest, install unconfound again without --no-deps.",
+            "and serve on an exported file. For the rest, install it again without --no-deps.",
             BAD_INPUT,
         )
     except KeyboardInterrupt:

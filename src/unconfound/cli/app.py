@@ -17,6 +17,7 @@ from unconfound.cli.export import export
 from unconfound.cli.fit import fit
 from unconfound.cli.methods import methods
 from unconfound.cli.predict import predict
+from unconfound.cli.serve import serve
 from unconfound.cli.validate import validate
 
 app = App(
@@ -38,6 +39,7 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
     evaluate,
     explain,
     export,
+    serve,
     bench,
     methods,
     cache,
