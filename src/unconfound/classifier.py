@@ -56,7 +56,7 @@ class Classifier(ClassifierMixin, Estimator):
             return task.present(answers).astype(np.int64)
         chosen, _, is_answered = decision.decide(answers, task.names)
         labels = self.classes_[self._columns.argsort()[chosen]]
-        return np.where(is_answered, labels, None) if decision.aims.abstain else labels
+        return np.where(is_answered, labels, np.array(None)) if decision.aims.abstain else labels
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy; with several labels, the share of rows whose known labels are all right.

@@ -38,7 +38,7 @@ class Estimator(TransformerMixin, BaseEstimator):
     def _keep_parameters(self, declared_by: type, *arguments: Any, **options: Any) -> None:
         given = inspect.signature(declared_by).bind(*arguments, **options)
         given.apply_defaults()
-        vars(self).update(given.arguments)
+        self.__dict__.update(given.arguments)
 
     def fit(
         self,

@@ -61,8 +61,8 @@ class Finding:
             counter_examples=int((~guesses.correct).sum()),
             typical_indices=rows.indices[_clearest(guesses, guesses.correct)].tolist(),
             counter_indices=rows.indices[_clearest(guesses, ~guesses.correct)].tolist(),
-            moved=origin and origin.matters,
-            moved_score=origin and origin.score,
+            moved=origin.matters if origin else None,
+            moved_score=origin.score if origin else None,
         )
 
     @property

@@ -110,9 +110,9 @@ def _class_names(classes: Classes) -> list[str]:
         return [str(name) for name in classes]
     file = Path(classes).expanduser()
     if os.path.isfile(file):  # noqa: PTH113 (never raises, however long the text)
-        from unconfound.data.tables.text import decoded, read_bytes
+        from unconfound.data.tables import decode_text
 
-        text, _ = decoded(file, read_bytes(file, has_lines=True), None)
+        text, _ = decode_text(file, file.read_bytes(), None)
         names = text.strip().splitlines()
     elif "," in str(classes):
         names = str(classes).split(",")

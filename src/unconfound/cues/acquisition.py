@@ -17,7 +17,7 @@ from unconfound.cues.intervention import Intervention
 from unconfound.data.images import Size
 
 Strengths = Mapping[str, float]  # by the change's name
-Change = Callable[[Tensor, Generator, float], Tensor]
+Change = Callable[..., Tensor]  # of pixels, a generator and a strength
 
 _VERSION = 1  # Raise it whenever a change gives other pixels, as their features are cached.
 _COARSEST_SIDE = 25
@@ -26,7 +26,7 @@ _COARSEST_SIDE = 25
 def randomised_acquisition(strengths: Strengths, size: Size) -> Intervention:
     """The changes that have a strength, in the order in which a camera would make them."""
     acting = {name: strengths[name] for name in CHANGES if strengths.get(name)}
-    transforms = [partial(CHANGES[name], strength=strength) for name, strength in acting.items()]
+    transforms = [partial(CHANGES[name], strength=s) for name, s in acting.items()]
     return Intervention(tuple(acting), size, transforms, repr((_VERSION, acting, size)), "acquired")
 
 

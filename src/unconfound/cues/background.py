@@ -1,12 +1,14 @@
 """Background: the view of a photo without its object."""
 
+import numpy as np
+
 from unconfound.cues.cue import Cue, register_cue
 from unconfound.cues.photo_features import PhotoFeatures, Reading
 from unconfound.cues.vocabulary import vocabulary
 
 
 def read(photos: PhotoFeatures) -> Reading:
-    phrases = {}
+    phrases: dict[str, np.ndarray] = {}
     if photos.text is not None:
         # On the whole image, these phrases would name the class itself.
         for section in ("setting", "lighting"):

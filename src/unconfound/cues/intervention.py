@@ -31,7 +31,7 @@ class Intervention:
 
     names: tuple[str, ...]
     size: Size
-    transforms: Sequence[Transform]
+    transforms: Sequence[Callable[[Tensor, Generator], Tensor]]
     fingerprint: str  # of its code and its data, for caches
     seed: str = ""  # of its data alone, so that editing code changes no draw
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from unconfound.console import note, warn
 from unconfound.data.decoding import (
@@ -88,7 +89,9 @@ def _some_rasters(images: Images, decoding: Decoding) -> Iterator[tuple[str, Ras
 
 
 def _may_be_raster(source: Source) -> bool:
-    return may_be_raster(source) if isinstance(source, Path) else source.mode in DEEP_MODES
+    if isinstance(source, Image.Image):
+        return source.mode in DEEP_MODES
+    return not isinstance(source, Path) or may_be_raster(source)
 
 
 def _bands_sentence(kind: _Kind, count: int, chosen: tuple[int, ...]) -> str:

@@ -204,7 +204,7 @@ class ArrayImages(InMemoryImages):
         if not self._takes_scale:
             return to_bytes(self._array[self._rows[index]], self.white)
         try:
-            return np.atleast_3d(self._raster(index).picture(self.decoding))
+            return np.atleast_3d(np.asarray(self._raster(index).picture(self.decoding)))
         except Unsupported as error:
             raise UnreadableImage(self.name(index), str(error)) from None
 

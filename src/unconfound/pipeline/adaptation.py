@@ -40,8 +40,8 @@ def adapted(model: Model, unlabelled: Inputs | None, labelled: Examples | None =
     """A new model for the site of these images. An earlier adaptation is replaced, not added to."""
     if model.statistics is None:
         raise UnconfoundError("The model has too few distinct training images to adapt. Add more.")
-    parts = [None if unlabelled is None else _sample(unlabelled), labelled and labelled.inputs]
-    features = [_features(model, part) for part in parts if part is not None]
+    features = [] if unlabelled is None else [_features(model, _sample(unlabelled))]
+    features += [] if labelled is None else [_features(model, labelled.inputs)]
     # The labelled images are often among the others, and count once.
     pooled = torch.cat(features).unique(dim=0)
     offset = torch.from_numpy(site_offset(model.statistics, pooled.numpy()))

@@ -46,7 +46,8 @@ class Setup:
         unseen = [] if self.has_views else [cue.name for cue in view_cues()]
         for key in ("ignore", "keep"):
             values[key] = [n for n in values[key] if n not in unseen]
-        return Request(**values | {"concepts": list(config.concepts)})
+        values["concepts"] = list(config.concepts)
+        return Request(**values)
 
     def resolve(self, group: type[S], method: str = "erm") -> S:
         """A class of settings, from what the user gave and the method's defaults."""

@@ -10,7 +10,9 @@ _INK, _RIGHT, _WRONG = "#1f2430", "#17703a", "#b3261e"
 
 
 def comparison_picture(
-    images: Mapping[str, Sequence[Path]], answers: Mapping[str, Sequence[str]], truth: Sequence[str]
+    images: Mapping[str, Sequence[Path]],
+    answers: Mapping[str, Sequence[str | None]],
+    truth: Sequence[str],
 ) -> Image.Image:
     step = _TILE + _GAP
     size = (
@@ -33,7 +35,7 @@ def comparison_picture(
         pen.text((2 * _GAP, middle), title, _INK, title_font, anchor="lm")
         for column, (label, true_label) in enumerate(zip(labels, truth, strict=True)):
             centre = _TITLES + column * step + _TILE / 2
-            is_right = label == true_label
+            is_right, label = label == true_label, label or "?"
             pen.text(
                 (centre, middle), label, _RIGHT if is_right else _WRONG, answer_font, anchor="mm"
             )

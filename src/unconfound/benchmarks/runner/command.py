@@ -79,7 +79,7 @@ def bench(
         raise UnconfoundError(f"No run succeeded. {failures[0]}")
     if failures:
         warn(f"{len(failures)} of {len(runs)} runs failed. Run the command again to retry them.")
-    flags = {"--data": data and "DATA", "--profile": profile, "--seeds": seeds}
+    flags: dict[str, object] = {"--data": data and "DATA", "--profile": profile, "--seeds": seeds}
     flags |= {"--methods": methods and ",".join(row.name for row in rows)}
     flags |= {"--splits": splits and ",".join(order), "--selection": selection}
     words = [str(word) for flag, value in flags.items() if value for word in (flag, value)]

@@ -137,7 +137,7 @@ def in_authors_colours(part: Pictures, split: str, rng: np.random.Generator) -> 
     ]
     fills = fills[:, None, None]
     return part.examples(
-        np.where(fills == _KEPT, np.stack(digits)[..., None], fills.astype(np.uint8))
+        np.where(fills == _KEPT, np.array(digits)[..., None], fills.astype(np.uint8))
     )
 
 

@@ -138,9 +138,9 @@ def give_true_weights(method: Method, source: KnownCsg, target: KnownCsg) -> Non
             "set posterior to linear or coupled."
         )
     with torch.no_grad():
-        method.encoder.scale.fill_(source.noise / method.settings.x_deviation)
-        method.classifier.weight.copy_(torch.tensor([[0.0], [SLOPE]]))
-        method.classifier.bias.zero_()
+        method.encoder.get_buffer("scale").fill_(source.noise / method.settings.x_deviation)
+        method.classifier.get_parameter("weight").copy_(torch.tensor([[0.0], [SLOPE]]))
+        method.classifier.get_parameter("bias").zero_()
     method.prior = GaussianPrior(1, 1, 0.0, 1.0, source.correlation)
 
     # q is the posterior under the prior that the method predicts with.

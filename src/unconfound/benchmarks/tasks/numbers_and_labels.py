@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
@@ -29,6 +29,7 @@ from unconfound.benchmarks.datasets.sampling import fixed_rng
 from unconfound.benchmarks.datasets.small_images import Pictures, read_mnist
 from unconfound.benchmarks.tasks.planting import plant
 from unconfound.data.examples import Examples
+from unconfound.data.images import Images
 from unconfound.data.sources import ArrayImages, FileImages
 from unconfound.pipeline.backbone import choose_frontend
 from unconfound.pipeline.config import Config
@@ -101,7 +102,7 @@ class _PlantedAndReal(Benchmark):
     def score_untrained(self, config: Config, split: str, test: Examples) -> Scores:
         training = self.training(split)
         frontend = choose_frontend(training.inputs, replace(config, method="auto"))
-        x, test_x = (frontend.features(part.inputs) for part in (training, test))
+        x, test_x = (frontend.features(cast(Images, part.inputs)) for part in (training, test))
         scaler = StandardScaler().fit(x)
         answers = self.linear(scaler.transform(x), training.labels, scaler.transform(test_x))
         return self.scores(answers, test)

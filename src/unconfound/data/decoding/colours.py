@@ -1,6 +1,7 @@
 """Any bit depth and colour mode, brought to 8-bit RGB."""
 
 import io
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import chain, product
 
@@ -116,7 +117,11 @@ def _from_hlg(signal: np.ndarray) -> np.ndarray:
 
 
 # The curves and primaries that are not listed are close to sRGB's.
-_TO_LINEAR = {8: np.asarray, 16: _from_pq, 18: _from_hlg}
+_TO_LINEAR: dict[int, Callable[[np.ndarray], np.ndarray]] = {
+    8: np.asarray,
+    16: _from_pq,
+    18: _from_hlg,
+}
 _BT_2020 = ((1.6605, -0.5876, -0.0728), (-0.1246, 1.1329, -0.0083), (-0.0182, -0.1006, 1.1187))
 _P3 = ((1.2249, -0.2249, 0), (-0.0421, 1.0421, 0), (-0.0196, -0.0786, 1.0983))
 _TO_SRGB_PRIMARIES = {9: _BT_2020, 11: _P3, 12: _P3}

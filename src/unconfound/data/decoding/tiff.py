@@ -83,7 +83,7 @@ class TiffFile(ImageFile):
         if axes in ("YX", "YXS"):  # pages that were written one at a time
             self._series = [s for s in everything if (s.shape, s.dtype) == (shape, first.dtype)]
         elif axes == "QYX":
-            axes = _axes_of_unnamed_cube(*shape, decoding.version)
+            axes = _axes_of_unnamed_cube(shape, decoding.version)
         self._axes, self._shape = f"I{axes}", (len(self._series), *shape)
         self.height, self.width = (self._shape[self._axes.index(axis)] for axis in "YX")
 
@@ -147,8 +147,9 @@ class TiffFile(ImageFile):
         return np.atleast_3d(values.transpose(*others, *kept)[chosen])
 
 
-def _axes_of_unnamed_cube(first: int, middle: int, last: int, version: int) -> str:
+def _axes_of_unnamed_cube(shape: tuple[int, ...], version: int) -> str:
     """The bands are beside the sides of a square, or else along the end that has few."""
+    first, middle, last = shape
     if version > 2 and (first == middle) != (middle == last):
         return "YXC" if first == middle else "CYX"
     if version > 2 and min(first, last) > _FEW_BANDS:
@@ -171,7 +172,7 @@ def no_data_range(tag: Any) -> Range | None:
 
 def is_transparency(band: np.ndarray) -> bool:
     """Writers call any fourth band alpha. In a true one, most of what shows at all is opaque."""
-    return np.count_nonzero(band == _opaque(band)) > np.count_nonzero(band) / 2
+    return bool(np.count_nonzero(band == _opaque(band)) > np.count_nonzero(band) / 2)
 
 
 def _opaque(values: np.ndarray) -> int:

@@ -59,7 +59,8 @@ def read_class_folders(root: Path, tree: Tree, hints: Hints) -> Listing:
         _read_names(root, folders)
     else:
         _read_levels(root, folders, hints.levels, hints.are_binding)
-    rows, left_out = [], defaultdict(list)
+    rows = []
+    left_out: dict[str, list[Path]] = defaultdict(list)
     for own in sorted(folders, key=lambda folder: SPLITS.index(folder.split or "train")):
         if own.left_out or not own.label:
             left_out[own.left_out or "in no class folder"] += own.images
@@ -161,7 +162,7 @@ def _take_splits(folders: list[_Folder], root: Path | None = None) -> None:
 
 def _single_split(root: Path, folders: list[_Folder], level: int) -> tuple[dict[str, str], str]:
     """A lone `train` or `test` is a split by what it holds. Also gives the others' split."""
-    inside = defaultdict(set)
+    inside: dict[str, set[str]] = defaultdict(set)
     for names in (folder.names[level:] for folder in folders if len(folder.names) > level):
         inside[names[0]] |= {folded(n) for n in names[1:2] if not _SHARD.fullmatch(words(n))}
     splits = {name: split for name in inside if (split := split_mentioned(name))}
@@ -267,7 +268,7 @@ def _which_level(root: Path, doubt: str, folders: list[_Folder], level: int) -> 
     example = max(folders, key=lambda folder: len(folder.names))
     names = example.images[0].parent.relative_to(root).parts
     roles = ["split" if example.split and split_mentioned(name) else "skip" for name in names]
-    readings = []
+    readings: list[str] = []
     for name in dict.fromkeys([example.names[0], example.names[level]]):
         above = roles[: list(map(composed, names)).index(name)]
         if readings and "skip" in above:

@@ -76,7 +76,7 @@ class Evaluation(BaseEvaluation):
     ) -> Self:
         decision = decision or Decision()
         is_kept = len(classes) <= max(_FEW_CLASSES, _MOST_PROBABILITIES / len(examples))
-        pieces = [(*decision.decide(p, classes), p if is_kept else []) for p in probabilities]
+        pieces = [(*decision.decide(p, classes), p if is_kept else p[:0]) for p in probabilities]
         predicted, confidence, is_answered, kept = map(np.concatenate, zip(*pieces, strict=True))
         return cls(
             examples,
@@ -212,13 +212,13 @@ class Evaluation(BaseEvaluation):
         return rows[np.argsort(-self.confidence[rows], kind="stable")]
 
     def summary_json(self) -> dict[str, Any]:
-        figures = super().summary_json() | self.scores.overall.to_json()
+        figures: dict[str, Any] = super().summary_json() | self.scores.overall.to_json()
         answered = {"answered": 1.0} if self.is_answered is None else {}
         return figures | answered | {"absent_classes": self.absent}
 
     def to_json(self) -> dict[str, Any]:
         keys = ("roc_auc", "average_precision", "f1", "positive_predictive_value")
-        figures = super().to_json() | {
+        figures: dict[str, Any] = super().to_json() | {
             "worst_group_accuracy": self.scores.worst_group_accuracy,
             "per_class": [
                 {"class": self.classes[k]}

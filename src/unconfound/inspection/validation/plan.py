@@ -68,8 +68,9 @@ def _plan(
             if not len(fold.train):
                 raise UnconfoundError("No other subject is left to train on. Give --folds.")
             training = examples.subset(fold.train)
-            others = {"target": whole.target, "target_labels": whole.target_labels}
-            return read_data(training, None, config, **others)
+            return read_data(
+                training, None, config, target=whole.target, target_labels=whole.target_labels
+            )
         except UnconfoundError as error:
             name = f"{hold_out} '{fold.held_out}'" if fold in folds and hold_out else "one fold"
             raise UnconfoundError(f"With {name} held out: {error}") from error

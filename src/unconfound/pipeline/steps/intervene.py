@@ -42,8 +42,8 @@ class Intervene(Step):
     def _odds(self, cue: Finding, state: SearchState) -> Tensor:
         """Natural cues go loosely with a class. One that does as well as the model is suspect."""
         if self.setup.data.task.name != "classes":
-            share = cue.strength / max(state.held_out.accuracy(), 0.5)
-            return MOST_ODDS * torch.tensor([share]).double().clamp(0, 1) ** 4
+            ratio = cue.strength / max(state.held_out.accuracy(), 0.5)
+            return MOST_ODDS * torch.tensor([ratio]).double().clamp(0, 1) ** 4
         classes, chance = self.setup.data.classes, 1 / max(2, len(cue.recall))
         own = [min(cue.recall.get(name, 0), cue.precision.get(name, 0)) for name in classes]
         own = [max(cue.score, skill) for skill in own]
