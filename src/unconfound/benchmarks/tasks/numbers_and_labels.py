@@ -1,6 +1,5 @@
 """`auto` on a number and on several labels: with a planted cue, and on real data with none."""
 
-import csv
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -24,8 +23,8 @@ from unconfound.benchmarks.benchmark import (
     Trials,
     register_benchmark,
 )
-from unconfound.benchmarks.datasets.folders import Source, holds
 from unconfound.benchmarks.datasets.sampling import fixed_rng
+from unconfound.benchmarks.datasets.sites import read_field
 from unconfound.benchmarks.datasets.small_images import Pictures, read_mnist
 from unconfound.benchmarks.tasks.planting import plant
 from unconfound.data.examples import Examples
@@ -41,12 +40,6 @@ _FEWEST_POSITIVES = 20
 _RESAMPLES = 200
 _DIGITS_LABELLED, _DIGITS_DRAWN = 4, 6
 _LINEAR = Row("linear", None)
-_SITES = Source(
-    "set of sites",
-    ("sites",),
-    holds("solar/list.csv", "skin/list.csv", "chest/list.csv"),
-    "Give a folder that holds solar/, skin/ and chest/, each with its list.csv.",
-)
 
 
 class _PlantedAndReal(Benchmark):
@@ -120,10 +113,7 @@ class _PlantedAndReal(Benchmark):
         if field == "digits":
             count = self.profile.test_images if is_test else self.profile.training_images
             return self.planted(self._digits[is_test], count or 0, detail, not (is_test or clean))
-        folder = _SITES.locate(self.data) / field
-        with (folder / "list.csv").open(encoding="utf-8", newline="") as file:
-            rows = [row | {"path": str(folder / row["path"])} for row in csv.DictReader(file)]
-        examples = self.real(field, rows)
+        examples = self.real(field, read_field(self.data, field))
         folds = fold_numbers(examples.labels, examples.subjects, _FOLDS, seed=0)
         return examples.subset(np.flatnonzero((folds == int(detail)) == is_test))
 
