@@ -22,6 +22,7 @@ LINES = [
     "predict {model} {new} --out {out}/labels.csv",
     "check {model} {new} --no-reliance --out {out}",
     "adapt {model} {new} --labels {new} --out {out}",
+    "clean {model} --out {out}",
     "evaluate {model} {new} --no-reliance --out {out}",
     "explain {model} {one} --copies 1 --out {out}",
     "export {model} --out {out}/model.onnx",
@@ -29,9 +30,9 @@ LINES = [
     "--splits noise-0.5-correlation-0.3",
     "bench scale --out {out}",
 ]
-WRITE_A_MODEL = ("fit", "adapt", "export")
+WRITE_A_MODEL = ("fit", "adapt", "clean", "export")
 # These go on beside the user's file, under another name.
-STEPS_ASIDE = ("to-label.csv", "runs/")
+STEPS_ASIDE = ("to-label.csv", "random-sample.csv", "runs/")
 
 
 @pytest.fixture(scope="module")

@@ -33,11 +33,11 @@ def test_there_are_fifteen_tasks_and_a_pair_tests_on_its_second_style(tmp_path):
 def test_one_source_model_serves_targets_without_being_changed_by_them():
     model = SourceModel(blobs(300), make_config(method="erm", epochs=4, settings=toy.TINY))
     like, shifted = blobs(300, seed=1), blobs(300, shift=4.5, seed=1)
-    low, high = model.accuracy_range(like)
+    low, high = model.check(like).estimated_accuracy
     assert 0.8 < low < model.right(like).mean() <= high + 0.01
-    assert model.unfamiliar(like) < 0.05 and model.unfamiliar(blobs(30, shift=50)) == 1
+    assert model.check(like).unfamiliar < 0.05 and model.check(blobs(30, shift=50)).unfamiliar == 1
 
-    before, chosen = model.right(shifted), shifted.subset(model.worth_labelling(shifted, 24))
+    before, chosen = model.right(shifted), shifted.subset(model.check(shifted, 24).to_label)
     assert model.right(shifted, target=shifted).mean() > before.mean()
     assert model.right(shifted, labels=chosen).mean() > before.mean()
     assert np.array_equal(model.right(shifted), before)

@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn.datasets import load_digits
 
-from unconfound.inspection.gallery import add_gallery
+from unconfound.commands.evidence import add_reference
 from unconfound.pipeline.configure import make_config
 from unconfound.pipeline.fit import fit_model
 from unconfound.pipeline.inputs import read_data
@@ -26,7 +26,7 @@ def train():
     def train(X, y, method="erm", epochs=1, settings=None, **choices):
         options = make_config(method=method, epochs=epochs, settings=settings, **choices)
         fitted = fit_model(read_data(X, y, options), options)
-        add_gallery(fitted.model, fitted.examples)
+        add_reference(fitted)
         return fitted
 
     return train

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 import toy
 from PIL import Image
 
@@ -15,10 +14,9 @@ from unconfound.cli import run
 from unconfound.commands.evidence import add_reference
 from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
-from unconfound.inspection.check.readings import agreement, own_embedder
-from unconfound.inspection.check.reference import Reference
-from unconfound.inspection.check.result import NamedChange
-from unconfound.inspection.check.rules import worth_labelling
+from unconfound.inspection.check.changes import NamedChange
+from unconfound.inspection.check.labelling import worth_labelling
+from unconfound.inspection.check.reference import Reference, own_embedder
 from unconfound.inspection.check.running import check_inputs
 from unconfound.model.storage import load_model, save_model
 from unconfound.report.check import check_report
@@ -35,7 +33,7 @@ def saved(fitted, folder):
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     """Bars that no cue gives away, saved without a gallery."""
-    settings = {"val_fraction": 0.4, "gallery": 0, "widths": "8,16"}
+    settings = {"val_fraction": 0.4, "widths": "8,16"}
     fitted = toy.fit(*toy.bars(150), epochs=8, ignore="colour,position", settings=settings)
     return saved(fitted, tmp_path_factory.mktemp("bars"))
 
@@ -75,21 +73,22 @@ def test_a_model_that_follows_a_shortcut_gets_no_all_clear(erm, stamped, tmp_pat
     assert any("leans on border" in doubt for doubt in result.doubts)
 
 
-@pytest.mark.parametrize(("gallery", "words"), [(True, "leans on border"), (False, "no gallery")])
+@pytest.mark.parametrize(("gallery", "words"), [(True, "leans on border"), (False, "old values")])
 def test_a_shortcut_that_is_the_same_in_every_image_is_seen(erm, stamped, tmp_path, gallery, words):
-    fitted = erm if gallery else replace(erm, model=replace(erm.model, gallery={}))
-    result = commands.check(saved(fitted, tmp_path), stamped[0][stamped[1] == 0][:30])
+    fitted = erm.model if gallery else replace(erm.model, gallery={})
+    save_model(fitted, tmp_path, overwrite=False)
+    result = commands.check(tmp_path, stamped[0][stamped[1] == 0][:30])
     assert any(words in doubt for doubt in result.doubts)
 
 
 @pytest.mark.parametrize(
     ("estimate", "words"),
-    [((0.95, 1), "No sign"), ((0.7, 1), "may be less"), ((0.7, 0.9), "probably less")],
+    [((0.95, 1), "No sign"), ((0.7, 1), "may be less"), ((0.6, 0.7), "probably less")],
 )
 def test_the_verdict_follows_the_range(model, estimate, words):
-    result = commands.check(model, NOISE[:1])
+    result = commands.check(model, NOISE, reliance=False)
     assert "Label some" in result.verdict
-    assert words in replace(result, estimated_accuracy=estimate, doubts=[]).verdict
+    assert words in replace(result, expected=estimate, doubts=[]).verdict
 
 
 def test_the_command_writes_a_page_and_never_replaces_typed_labels(model, files, tmp_path, capsys):
@@ -102,7 +101,7 @@ def test_the_command_writes_a_page_and_never_replaces_typed_labels(model, files,
     rows = list(csv.reader(listing.read_text().splitlines()))
     assert rows == [["path", "label"], *([path, ""] for path in found["to_label"])]
     assert len(read_unlabelled(listing)) == 5
-    assert list(tmp_path.glob("*.csv")) == [listing]
+    assert len(read_unlabelled(tmp_path / "random-sample.csv")) == 30
 
     typed = f"path,label\n{found['to_label'][0]},1\n"
     listing.write_text(typed)
@@ -140,18 +139,10 @@ def test_a_saved_classifier_of_embeddings_can_be_checked(tmp_path):
 
 def test_a_damaged_reference_is_refused(model, tmp_path):
     loaded = load_model(model)
-    loaded.reference["correct"] = loaded.reference["correct"][:1]
+    loaded.reference["held_out"] = loaded.reference["held_out"][:1]
     save_model(loaded, tmp_path, overwrite=False)
     with pytest.raises(UnconfoundError, match="damaged"):
         commands.check(tmp_path, NOISE)
-
-
-def test_agreement_counts_only_heads_that_have_a_say():
-    model, (x, _) = toy.fit(*toy.blobs()).model, toy.blobs(seed=1)
-    assert agreement(model, x) is None
-    weights = torch.tensor([1, 2, -1, 0])
-    model.method.head_logits = lambda x: weights[:, None, None] * model.method(x)
-    assert agreement(model, x) == pytest.approx(2 / 3)
 
 
 def test_results_show_their_pages_in_a_notebook(model, files):
@@ -175,10 +166,10 @@ def test_each_image_is_embedded_once_for_labelling_and_familiarity(model):
         seen.append(len(inputs))
         return iter(np.array_split(np.concatenate(list(embed(inputs))), 3))
 
-    reference = Reference.from_arrays(loaded.reference, len(loaded.classes))
+    reference = Reference.kept_in(loaded)
     found = check_inputs(loaded, images, reference, in_pieces, 5, reliance=False)
     vectors = np.concatenate(list(embed(images)))
     assert seen == [40]
-    expected = worth_labelling(found.answers.margin, vectors.__getitem__, 5)
+    expected = worth_labelling(found.answers.margin, vectors, 5)
     assert found.to_label.tolist() == expected.tolist()
     assert set(found.unfamiliar_rows) == set(np.flatnonzero(loaded.familiarity.unfamiliar(vectors)))

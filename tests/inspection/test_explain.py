@@ -30,9 +30,9 @@ def files(tmp_path, stamped):
     return paths
 
 
-def explain_with(fitted, paths, folder):
+def explain_with(fitted, paths, folder, **options):
     save_model(fitted.model, folder / "model", overwrite=False)
-    result = commands.explain(folder / "model", paths, folder / "out")
+    result = commands.explain(folder / "model", paths, folder / "out", **options)
     return result, figures_in(folder / "out")
 
 
@@ -82,7 +82,9 @@ def test_csg_mixes_s_by_row_with_v_by_column(tmp_path, train, stamped, files):
     fitted = train(stamped[0][:60], stamped[1][:60], "csg", 1, {"baseline": False})
     for weight in fitted.model.method.decoder.parameters():
         weight.data *= 10  # A new decoder draws the same grey for every input.
-    result, figures = explain_with(fitted, files[:1], tmp_path)
+    result, figures = explain_with(
+        fitted, files[:1], tmp_path, reference=(stamped[0][:60], stamped[1][:60])
+    )
     assert list(figures["images"][0]["neighbours"]) == ["s", "v"]
     assert (tmp_path / "out" / "counterfactuals.png").exists()
 
@@ -98,7 +100,7 @@ def test_csg_mixes_s_by_row_with_v_by_column(tmp_path, train, stamped, files):
 @pytest.mark.parametrize("method", ["csg", "svae"])
 def test_one_grey_image_is_explained_without_a_gallery(train, stamped, method):
     grey = stamped[0][:30, 4:, :, 0]
-    model = train(grey, stamped[1][:30], method, 1, {"gallery": 0, "baseline": False}).model
+    model = train(grey, stamped[1][:30], method, 1, {"baseline": False}).model
     found = explain_images(model, ArrayImages(grey[:1]))
     assert found.neighbours == {}
     assert (found.grid and found.grid.mixed.shape[:3]) == {"csg": (1, 1, 3), "svae": None}[method]

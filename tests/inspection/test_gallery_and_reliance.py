@@ -1,15 +1,16 @@
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import tiny_backbones
 import torch
 
+from unconfound.commands.evidence import add_reference
 from unconfound.cues import cue_names
 from unconfound.data.sources import ArrayImages
 from unconfound.errors import UnconfoundError
-from unconfound.inspection.gallery import add_gallery, encode, read_gallery
-from unconfound.inspection.neighbours import nearest
+from unconfound.inspection.gallery import Gallery, encode
 from unconfound.inspection.reliance import cue_reliance, reliance_by_image, reliance_sample_size
 from unconfound.model.predictor import Predictor
 from unconfound.targets import Classes
@@ -26,21 +27,23 @@ def test_the_gallery_is_a_repeatable_balanced_sample_of_training_rows(erm, stamp
     np.testing.assert_allclose(gallery["representation"], expected, atol=1e-5)
 
     again = copy.copy(erm.model)
-    add_gallery(again, erm.examples)
+    add_reference(replace(erm, model=again))
     torch.testing.assert_close(again.gallery, gallery, rtol=0, atol=0)
 
 
 def test_embeddings_have_no_gallery(train):
-    assert train(np.eye(12), [0, 1] * 6).model.gallery == {}
+    assert train(np.eye(12), [0, 1] * 6, settings={"gallery": 4}).model.gallery == {}
 
 
 def test_a_frozen_gallery_is_small_and_needs_no_new_features(tmp_path, train, stamped):
     pixels, labels = (part[:24] for part in stamped)
     backbone = tiny_backbones.write_resnet(tmp_path)
-    fitted = train(pixels, labels, settings={"image_size": (40, 80)}, backbone=backbone)
+    fitted = train(
+        pixels, labels, settings={"image_size": (40, 80), "gallery": 9}, backbone=backbone
+    )
     passes = []
     fitted.model.frontend.backbone.register_forward_hook(lambda *_: passes.append(1))
-    add_gallery(fitted.model, fitted.examples)
+    add_reference(fitted)
     assert not passes
     assert fitted.model.gallery["thumbnails"].shape[1:] == (3, 32, 64)
     assert [reliance_sample_size(fitted.model, n) for n in (5, 10**6)] == [5, 40]
@@ -58,12 +61,12 @@ def test_a_damaged_gallery_is_refused(erm, stamped, damage):
     model = copy.copy(erm.model)
     model.gallery = model.gallery | damage
     with pytest.raises(UnconfoundError, match="damaged"):
-        read_gallery(model, like=encode(model, ArrayImages(stamped[0][:1])))
+        Gallery.kept_in(model, like=encode(model, ArrayImages(stamped[0][:1])))
 
 
 def test_neighbours_are_ranked_by_angle_about_the_centre():
     known = 100 + torch.tensor([[-1.0, 0], [0, 1], [1, 0], [0, -1]])
-    (found,) = nearest(100 + torch.tensor([[4.0, 3]]), known, 3)
+    (found,) = Gallery(None, None, [], {"s": known}).nearest("s", 100 + torch.tensor([[4.0, 3]]), 3)
     assert [neighbour.row for neighbour in found] == [2, 1, 3]
     assert [neighbour.similarity for neighbour in found] == pytest.approx([0.8, 0.6, -0.6])
 

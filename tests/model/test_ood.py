@@ -37,7 +37,10 @@ def test_format_2_keeps_its_mean_distance_to_the_three_nearest():
 def test_the_exportable_form_agrees():
     model, x = toy.fit(*toy.blobs()).model, torch.from_numpy(toy.blobs(seed=1)[0])
     vectors = model.familiarity_vectors(x).numpy()
-    for rule in Familiarity.fit(vectors[:60]), Familiarity(vectors[:60].astype(np.float16), 2.0):
+    for rule in (
+        Familiarity.fit(vectors[:60]),
+        Familiarity(vectors[:60].astype(np.float16), 2, 1),
+    ):
         model.reference = rule.to_arrays()
         expected = rule.distances(vectors) / rule.threshold
         np.testing.assert_allclose(model.unfamiliarity(x), expected, atol=1e-3)

@@ -8,8 +8,9 @@ from unconfound.data.examples import Examples
 from unconfound.inspection.evaluation import Evaluation
 from unconfound.model.storage import save_model
 from unconfound.pipeline.configure import make_config
-from unconfound.pipeline.fit import fit_model
+from unconfound.pipeline.fit import fit_on
 from unconfound.pipeline.inputs import read_data
+from unconfound.pipeline.setup import set_up
 from unconfound.report.bench import BenchTable, Cell, bench_report
 from unconfound.report.evaluation import evaluation_report
 from unconfound.report.fit import fit_report
@@ -40,9 +41,9 @@ def listing(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def fitted(listing):
-    settings = {"widths": (16,), "selection": "last"}
+    settings = {"widths": (16,), "selection": "last", "gallery": 4}
     options = make_config(method="erm", backbone="mlp", epochs=20, settings=settings)
-    return fit_model(read_data(listing, None, options), options)
+    return fit_on(set_up(read_data(listing, None, options), options), always_audit=True)
 
 
 @pytest.fixture(scope="session")

@@ -59,12 +59,13 @@ def test_many_classes_show_the_weakest_and_fold_the_rest(pages):
     assert "Show all 1,000 classes" in words(pages["crowded"])
 
 
-def test_a_models_report_holds_no_local_paths(pages, fitted, listing):
+def test_a_report_holds_no_local_paths(pages, fitted, listing):
     model = copy.deepcopy(fitted.model)
     spec = model.frontend.preprocessing
     model.frontend.preprocessing = replace(spec, backbone="/home/ada/nets/small")
     assert listing.parent.parent.name not in pages["fit"]
-    assert "Backbonesmall" in words(fit_report(model, None))
+    assert listing.parent.parent.name not in pages["audit"]
+    assert "Backbone./small" in words(fit_report(model, None))
     assert short_path(r"C:\Users\ada\cats\1.png") == short_path("/cats/1.png") == "cats/1.png"
 
 
@@ -113,12 +114,10 @@ def test_failed_heat_maps_cost_only_the_heat_maps(fitted, monkeypatch):
 
 
 def test_the_report_outlives_its_images(fitted, tmp_path):
-    def gone(examples):
-        return replace(examples, inputs=FileImages([tmp_path / "gone.png"] * len(examples)))
-
-    moved = replace(fitted, examples=gone(fitted.examples), validation=gone(fitted.validation))
+    gone = FileImages([tmp_path / "gone.png"] * len(fitted.examples))
+    evidence = replace(gather_evidence(fitted), examples=replace(fitted.examples, inputs=gone))
     with pytest.warns(UnconfoundWarning):
-        page = fit_report(fitted.model, gather_evidence(moved))
+        page = fit_report(fitted.model, evidence)
     assert "Confusion matrix" in page and "No shortcut was found" not in page
     assert str(tmp_path) not in page
 

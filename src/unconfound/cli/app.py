@@ -10,6 +10,7 @@ from unconfound.cli.audit import audit
 from unconfound.cli.bench import bench
 from unconfound.cli.cache import cache
 from unconfound.cli.check import check
+from unconfound.cli.clean import clean
 from unconfound.cli.demo import demo
 from unconfound.cli.evaluate import evaluate
 from unconfound.cli.explain import explain
@@ -39,6 +40,7 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
     evaluate,
     explain,
     export,
+    clean,
     serve,
     bench,
     methods,

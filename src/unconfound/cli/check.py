@@ -25,6 +25,7 @@ def check(
     model: AnyModel,
     /,
     *paths: str,
+    labels: str | None = None,
     reference: str | None = None,
     out: Path | None = None,
     overwrite: Overwrite = False,
@@ -43,8 +44,9 @@ def check(
 
     Args:
         paths: Image files, folders or lists.
+        labels: A random sample of these images with their labels, for a tight interval.
         reference: Labelled images that the model was not trained on, to compare with.
-        out: Folder for an HTML report and the list of images to label.
+        out: Folder for an HTML report and the lists of images to label.
         to_label: How many images to choose for labelling.
         backbone: Where the model's frozen backbone lies, if it has moved.
             For someone else's model: the one that finds unfamiliar images, or none.
@@ -56,6 +58,7 @@ def check(
     result = commands.check(
         model,
         list(paths),
+        labels=labels,
         reference=reference,
         out=out,
         overwrite=overwrite,

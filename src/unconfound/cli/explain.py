@@ -8,8 +8,10 @@ from unconfound.cli.arguments import (
     MovedBackbone,
     Overwrite,
     Plugins,
+    Reading,
     require_paths,
 )
+from unconfound.data.hints import NO_HINTS
 from unconfound.plugins import load_plugins
 
 
@@ -19,10 +21,12 @@ def explain(
     *paths: str,
     out: Path,
     overwrite: Overwrite = False,
+    reference: str | None = None,
     copies: int | None = None,
     backbone: MovedBackbone = None,
     device: Device = "auto",
     plugin: Plugins = (),
+    reading: Reading = NO_HINTS,
 ) -> int:
     """Show where a model looks, what it finds similar, and which cues it leans on.
 
@@ -30,6 +34,7 @@ def explain(
         model: A folder that fit wrote.
         paths: Image files, folders or lists.
         out: Folder for the pictures.
+        reference: The training data, to show its nearest images. The pages then hold them.
         copies: Changed copies to try for each cue, in all. With a pretrained backbone, 8.
     """
     from unconfound import commands
@@ -44,6 +49,8 @@ def explain(
         copies=copies,
         device=device,
         backbone=backbone,
+        reference=reference,
+        **reading.arguments(),
     )
     output.show(result.text())
     return output.report_unreadable(result.unreadable)

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from unconfound.commands._adapt import adapt
     from unconfound.commands._audit import audit
     from unconfound.commands._check import check
+    from unconfound.commands._clean import clean
     from unconfound.commands._evaluate import evaluate
     from unconfound.commands._explain import explain
     from unconfound.commands._export import export
@@ -20,6 +21,7 @@ __all__ = [
     "adapt",
     "audit",
     "check",
+    "clean",
     "evaluate",
     "explain",
     "export",
@@ -35,6 +37,7 @@ __getattr__ = late_names(
     audit="_audit",
     methods="_methods",
     check="_check",
+    clean="_clean",
     evaluate="_evaluate",
     explain="_explain",
     export="_export",

@@ -6,13 +6,14 @@ from typing import Any
 
 from torch import nn
 
+from unconfound.commands._clean import forget_single_images
 from unconfound.commands._fit import save
-from unconfound.commands.models import PathLike, is_onnx, open_model
+from unconfound.commands.models import PathLike, is_onnx, open_model, read_for
 from unconfound.data.checking import readable, without_bad
 from unconfound.data.examples import Examples
 from unconfound.data.hints import Hints
 from unconfound.data.images import Inputs, decoded_with
-from unconfound.data.reading import read_labelled, read_unlabelled
+from unconfound.data.reading import read_unlabelled
 from unconfound.data.splits import split_part
 from unconfound.errors import UnconfoundError
 from unconfound.model import Model
@@ -63,10 +64,9 @@ def adapt(
             f"{len(images)}. Add more, or label some and give them with --labels."
         )
     if reference is not None:
-        known = read_labelled(
-            *(reference if isinstance(reference, tuple) else [reference]), hints=hints
-        )
-        loaded.fit_statistics(_ready(split_part(known, "train") or known, loaded, skip_bad))
+        known = read_for(loaded, reference, hints, skip_bad)
+        loaded.fit_statistics(split_part(known, "train") or known)
+    forget_single_images(loaded)  # The adapted model is for another site.
     result = adapted(loaded, images, labelled)
     save(result, None, folder, overwrite)
     return result.record.to_json()

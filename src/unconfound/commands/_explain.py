@@ -10,11 +10,13 @@ import numpy as np
 from PIL import Image
 from torch import nn
 
-from unconfound.commands.models import PathLike, open_model
+from unconfound.commands.models import PathLike, open_model, read_for
 from unconfound.console import printable
 from unconfound.data.checking import BadFile, find_bad
+from unconfound.data.hints import Hints
 from unconfound.data.images import Images
 from unconfound.data.reading import read_unlabelled
+from unconfound.data.splits import split_part
 from unconfound.errors import UnconfoundError
 from unconfound.inspection.explanation import Explanation, explain_images
 from unconfound.outputs import OutputFolder
@@ -26,6 +28,7 @@ from unconfound.report.explanation import (
     picture_names,
     reliance_sentence,
 )
+from unconfound.settings import keywords_of
 
 MAX_IMAGES = 100
 PAGE = "index.html"
@@ -51,18 +54,22 @@ class Explained:
         return "\n".join(map(printable, lines))
 
 
+@keywords_of(Hints)
 def explain(
     model: PathLike,
     paths: Any,
     out: PathLike,
     *,
     overwrite: bool = False,
+    reference: Any = None,
     copies: int | None = None,
     device: str = "auto",
     backbone: str | nn.Module | None = None,
+    **reading: Any,
 ) -> Explained:
     """Write a page, pictures and figures in `out`. Unreadable files are set aside, not fatal.
 
+    `reference` is the training data, in which the nearest images are looked for.
     `copies` is how many changed copies of the images are tried for each cue, in all.
     """
     if copies is not None and not (isinstance(copies, int) and 1 <= copies <= _MOST_COPIES):
@@ -85,7 +92,13 @@ def explain(
     folder = OutputFolder.checked(out, [PAGE, FIGURES, COUNTERFACTUALS, *pictures], overwrite)
     if not len(images):
         return Explained(folder.path, unreadable)
-    explanation = explain_images(loaded, images, copies)
+    training = None
+    if reference is not None:
+        given = read_for(loaded, reference, Hints(**reading), skip_bad=True)
+        if not isinstance(given.inputs, Images):
+            raise UnconfoundError("--reference must be images, not embeddings.")
+        training = split_part(given, "train") or given
+    explanation = explain_images(loaded, images, copies, training)
     return Explained(folder.path, unreadable, explanation, _write(explanation, folder))
 
 

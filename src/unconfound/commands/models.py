@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from unconfound.data.examples import Examples
+    from unconfound.data.hints import Hints
     from unconfound.model import Model
 
 PathLike = str | os.PathLike[str]
@@ -91,6 +93,28 @@ def refuse_unknown_labels(examples: "Examples", model: Predictor) -> None:
             raise
         hint = f"Or give --classes your own name for each output of {model.name}."
         raise UnconfoundError(f"{error} {hint}") from error
+
+
+def read_for(
+    model: Predictor, data: Any, hints: "Hints", skip_bad: bool, partly: bool = False
+) -> "Examples":
+    """Labelled data as the model names and decodes it. `partly` allows a list with blank labels."""
+    from unconfound.data.checking import without_bad
+    from unconfound.data.images import decoded_with
+    from unconfound.data.lists import read_list
+    from unconfound.data.reading import examples_of, read_labelled
+
+    hints = replace(hints, task=model.task.name)
+    if partly and isinstance(data, str | os.PathLike) and Path(data).expanduser().is_file():
+        listing = read_list(Path(data).expanduser(), hints, partly_labelled=True)
+        if not listing.paths:
+            raise UnconfoundError(f"{data} has no labels yet. Fill some in.")
+        examples = examples_of(listing)
+    else:
+        examples = read_labelled(*(data if isinstance(data, tuple) else [data]), hints=hints)
+    refuse_unknown_labels(examples, model)
+    examples = replace(examples, inputs=decoded_with(examples.inputs, model.decoding))
+    return without_bad(model.task.aligned(examples), skip_bad)
 
 
 def is_onnx(path: Path) -> bool:

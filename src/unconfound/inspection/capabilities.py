@@ -1,13 +1,11 @@
 """What only some predictors and methods offer. A plug-in gains each by having its members."""
 
-from collections.abc import Callable, Iterator
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 from torch import Tensor
 
-from unconfound.backbones.features import Precision
-from unconfound.data.images import Images, Inputs
+from unconfound.data.images import Images
 from unconfound.methods.base import Method
 from unconfound.model.frontend import Frontend
 from unconfound.targets import Target
@@ -40,19 +38,6 @@ class AveragesOverContexts(Protocol):
     """A method that predicts the mean of its `classifier`'s probabilities over other images x'."""
 
     def spurious_logits(self, x: Tensor, context: Tensor) -> Tensor: ...
-
-
-@runtime_checkable
-class HasVectors(Protocol):
-    """A predictor that places each input in a space of its own, to tell which are unfamiliar."""
-
-    def familiarity_vectors(self, x: Tensor) -> Tensor: ...
-
-    def logits(self, x: Tensor) -> Tensor: ...
-
-    def apply(
-        self, function: Callable[[Tensor], Tensor], inputs: Inputs, precision: Precision = ...
-    ) -> Iterator[np.ndarray]: ...
 
 
 @runtime_checkable

@@ -1,4 +1,7 @@
-"""The few training images that a model carries, so that `explain` needs no training data."""
+"""A sample of training images, and those of them that a model finds most like a given image.
+
+It is read from the user's data. A model carries one only if `gallery` was set when it was fitted.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,13 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unconfound.backbones.features import Precision
 from unconfound.data.examples import Examples
-from unconfound.data.images import Images, Size
+from unconfound.data.images import Images
+from unconfound.data.sources import ArrayImages
 from unconfound.errors import UnconfoundError
 from unconfound.inspection.capabilities import HasFactors
+from unconfound.inspection.reliance import Donors
 from unconfound.model import Model
+from unconfound.stats import neighbours
 from unconfound.stats.folds import balanced_rows
+from unconfound.targets import Classes, Target
 
 _LONGEST_SIDE = 64
 _MOST_THUMBNAIL_BYTES = 4_000_000
@@ -24,71 +30,87 @@ Codes = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
+class Neighbour:
+    row: int  # in the gallery
+    similarity: float
+
+
+@dataclass(frozen=True)
 class Gallery:
     thumbnails: Tensor  # uint8, N x 3 x h x w
-    labels: np.ndarray
+    labels: np.ndarray  # as the task encodes them
     names: list[str]
     codes: Codes
 
+    @classmethod
+    def of(cls, model: Model, examples: Examples, count: int) -> "Gallery":
+        """From a class-balanced sample of the images."""
+        labels = model.task.encode(examples.labels)
+        rows = balanced_rows(model.task.strata(labels), count, np.random.default_rng(0))
+        images, (height, width) = examples.subset(rows).inputs, model.image_size
+        assert isinstance(images, Images)
+        affordable = math.sqrt(_MOST_THUMBNAIL_BYTES / (3 * len(rows) * height * width))
+        scale = min(1, _LONGEST_SIDE / max(height, width), affordable)
+        size = max(1, int(height * scale)), max(1, int(width * scale))
+        names = [PurePath(images.name(row)).name for row in range(len(rows))]
+        return cls(
+            images.pixels(range(len(rows)), size), labels[rows], names, encode(model, images)
+        )
 
-def add_gallery(model: Model, examples: Examples) -> None:
-    """Keep a class-balanced sample of the training rows in `model.gallery`."""
-    settings = model.record.settings
-    if not isinstance(examples.inputs, Images) or not settings["gallery"]:
-        return
-    if examples.splits is not None:
-        examples = examples.subset(np.flatnonzero(examples.splits == "train"))
-    examples = examples.subset(
-        balanced_rows(examples.labels, settings["gallery"], np.random.default_rng(0))
-    )
-    images, rows = examples.inputs, range(len(examples))
-    assert isinstance(images, Images)
-    number_of = {name: number for number, name in enumerate(model.classes)}
-    size = _thumbnail_size(model.frontend.preprocessing.image_size, len(images))
-    model.gallery = {
-        "thumbnails": images.pixels(rows, size),
-        "labels": torch.tensor([number_of[label] for label in examples.labels]),
-        **encode(model, images, settings["precision"] or "float32"),
-    }
-    model.record = replace(model.record, gallery=[PurePath(images.name(row)).name for row in rows])
+    def keep_in(self, model: Model) -> None:
+        labels = torch.from_numpy(self.labels)
+        model.gallery = {"thumbnails": self.thumbnails, "labels": labels, **self.codes}
+        model.record = replace(model.record, gallery=self.names)
+
+    @classmethod
+    def kept_in(cls, model: Model, like: Codes) -> "Gallery | None":
+        """The model's gallery, if it has one. Its codes must be in the same spaces as `like`."""
+        if not model.gallery:
+            return None
+        saved, names = model.gallery, model.record.gallery or []
+        thumbnails, labels = (saved.get(name, torch.empty(0)) for name in ("thumbnails", "labels"))
+        shapes = {space: (len(names), codes.shape[1]) for space, codes in like.items()}
+        n_classes = len(model.classes)
+        is_whole = (
+            all(space in saved and saved[space].shape == shape for space, shape in shapes.items())
+            and (thumbnails.dtype, thumbnails.ndim) == (torch.uint8, 4)
+            and (*thumbnails.shape[:2], *labels.shape[:1]) == (len(names), 3, len(names))
+            and thumbnails.numel()
+            and (labels.is_floating_point() or 0 <= labels.min() <= labels.max() < n_classes)
+        )
+        if not is_whole:
+            raise UnconfoundError(
+                "The model's gallery of training images is damaged. "
+                "Restore the model from a copy, or fit it again."
+            )
+        return cls(thumbnails, labels.numpy(), names, {s: saved[s].float() for s in like})
+
+    def donors(self, task: Target) -> Donors:
+        return ArrayImages(self.thumbnails.permute(0, 2, 3, 1)), task.strata(self.labels)
+
+    def caption(self, row: int, task: Target) -> str:
+        """The image's label, as the model would word the same answer."""
+        y = torch.tensor(self.labels[row])
+        mean = torch.arange(len(task.names)) == y if isinstance(task, Classes) else y.nan_to_num()
+        return task.words(task.answers(task.link(mean.float().view(1, -1))).numpy())[0]
+
+    def nearest(self, space: str, codes: Tensor, count: int) -> list[list[Neighbour]]:
+        """For each row of `codes`, the closest images by cosine similarity, closest first.
+
+        Both are centred first: after a ReLU or a sigmoid, all codes point much the same way.
+        """
+        known = self.codes[space].numpy()
+        queries, known = (neighbours.directions(x, known.mean(0)) for x in (codes.numpy(), known))
+        rows, distances = neighbours.nearest(queries, known, count)
+        pairs = zip(rows.tolist(), (1 - distances**2 / 2).tolist(), strict=True)
+        return [list(map(Neighbour, *best)) for best in pairs]
 
 
 @torch.no_grad()
-def encode(model: Model, images: Images, precision: Precision = "float32") -> Codes:
+def encode(model: Model, images: Images) -> Codes:
     method = model.method
-    chunks = model.frontend.feed(images, precision).chunks()
+    chunks = model.frontend.feed(images).chunks()
     if isinstance(method, HasFactors) and method.v_dim:
         s, v = zip(*map(method.factors, chunks), strict=True)
         return {"s": torch.cat(s).float().cpu(), "v": torch.cat(v).float().cpu()}
     return {"representation": torch.cat([method.represent(x) for x in chunks]).float().cpu()}
-
-
-def read_gallery(model: Model, like: Codes) -> Gallery | None:
-    """The model's gallery, if it has one. Its codes must be in the same spaces as `like`."""
-    if not model.gallery:
-        return None
-    saved, names = model.gallery, model.record.gallery
-    count = len(names) if isinstance(names, list) else 0
-    shapes = {"labels": (count,)} | {space: (count, c.shape[1]) for space, c in like.items()}
-    thumbnails = saved.get("thumbnails", torch.empty(0))
-    is_whole = (
-        count
-        and all(name in saved and saved[name].shape == shape for name, shape in shapes.items())
-        and (thumbnails.dtype, thumbnails.ndim) == (torch.uint8, 4)
-        and thumbnails.shape[:2] == (count, 3)
-        and thumbnails.numel()
-        and ((saved["labels"] >= 0) & (saved["labels"] < len(model.classes))).all()
-    )
-    if not is_whole:
-        raise UnconfoundError(
-            "The model's gallery of training images is damaged. "
-            "Restore the model from a copy, or fit it again."
-        )
-    codes = {space: saved[space].float() for space in like}
-    return Gallery(thumbnails, saved["labels"].long().numpy(), list(map(str, names or ())), codes)
-
-
-def _thumbnail_size(size: Size, count: int) -> Size:
-    affordable = math.sqrt(_MOST_THUMBNAIL_BYTES / (3 * count * math.prod(size)))
-    scale = min(1, _LONGEST_SIDE / max(size), affordable)
-    return max(1, int(size[0] * scale)), max(1, int(size[1] * scale))

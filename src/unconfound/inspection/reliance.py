@@ -15,11 +15,10 @@ from unconfound.cues.background import BACKGROUND
 from unconfound.cues.sample import chunk_length, to_bytes
 from unconfound.data.images import Images, Size
 from unconfound.data.sources import ArrayImages
+from unconfound.inspection.answers import Answers
 from unconfound.inspection.capabilities import FindsObjects
-from unconfound.inspection.gallery import Gallery
 from unconfound.model.predictor import Predictor
 from unconfound.stats.folds import balanced_rows, rank_in_class
-from unconfound.targets import Labels, Number
 
 _MOST_THROUGH_BACKBONE = 40  # for each cue; a laptop runs about 15 images a second
 _MOST_IMAGES = 500
@@ -83,24 +82,20 @@ def reliance_by_image(
     model: Predictor,
     images: Images,
     predicted: np.ndarray,
-    gallery: Gallery | None,
+    training: Donors | None,
     copies: int | None = None,
 ) -> ImageReliance:
     """Try up to `copies` changed copies for each cue, shared evenly among unlabelled images.
 
-    The cues' values come from the gallery, or without one from the images themselves.
+    The cues' values come from `training`, or without it from the images themselves.
     """
     size = _size(model, images)
-    donors = _donors((images, predicted), gallery_donors(gallery), size)
+    donors = _donors((images, predicted), training, size)
     if copies is None:
         copies = max(len(images), _affordable(size)) if model.is_small else _COPIES_THROUGH_BACKBONE
     rows = sorted(balanced_rows(predicted, copies, np.random.default_rng(0)).tolist())
     draws = min(copies // len(rows), _MOST_DRAWS)
     return ImageReliance(rows, draws, _flips(model, images.subset(rows), donors, draws, seed=0))
-
-
-def gallery_donors(gallery: Gallery | None) -> Donors | None:
-    return None if gallery is None else (_as_images(gallery.thumbnails), gallery.labels)
 
 
 def _donors(own: Donors, training: Donors | None, size: Size) -> dict[str, Donors]:
@@ -124,19 +119,18 @@ def _flips(
     # For a model that crops, our resizing is a change too, and must not count as a cue's.
     unchanged = images if model.image_size else _as_images(pixels)
     chunks = pixels.repeat(draws, 1, 1, 1).split(chunk_length(size))
+    before = Answers.joined(model.task, [model.probabilities(unchanged)] * draws, model.decision)
+
+    def flipped(copies: Tensor) -> np.ndarray:
+        return Answers.of(model, _as_images(copies)).differ_from(before).reshape(draws, -1).mean(0)
+
     flips = {}
     with progress("Changing one cue at a time", len(donors)) as advance:
-        before = np.tile(model.probabilities(unchanged), (draws, 1))
-
-        def share_flipped(changed: Tensor) -> np.ndarray:
-            after = model.probabilities(_as_images(changed))
-            return _is_flipped(model, before, after).reshape(draws, -1).mean(0)
-
         for cue, (sources, labels) in donors.items():
             intervention = Intervention.fit(cue, sources, labels, size, seed)
             generator = torch.Generator().manual_seed(seed)
-            changed = [to_bytes(intervention(chunk / 255, generator)) for chunk in chunks]
-            flips[cue] = share_flipped(torch.cat(changed))
+            changed = torch.cat([to_bytes(intervention(c / 255, generator)) for c in chunks])
+            flips[cue] = flipped(changed)
             advance(1)
     if isinstance(model, FindsObjects) and (masks := model.object_masks(images)) is not None:
         sources, labels = donors["border"]
@@ -146,21 +140,10 @@ def _flips(
             holes = np.asarray(model.object_masks(others))
             places = _empty_backgrounds(others.pixels(range(len(rows)), size), holes)
             rng = np.random.default_rng(seed)
-            own = before.argmax(1) if model.task.name == "classes" else np.full(len(before), -1)
-            chosen = [rng.choice(np.flatnonzero(labels[rows] != answer)) for answer in own]
+            chosen = [rng.choice(np.flatnonzero(labels[rows] != own)) for own in before.strata]
             moved = _before_backgrounds(pixels, masks, places[chosen].split(len(pixels)))
-            flips[BACKGROUND.name] = share_flipped(moved)
+            flips[BACKGROUND.name] = flipped(moved)
     return flips
-
-
-def _is_flipped(model: Predictor, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Another class, other labels, or a number that moves by half the training values' spread."""
-    task, choose = model.task, model.decision.choose
-    if isinstance(task, Number):
-        return np.abs(after - before)[:, 0] > task.scale / 2
-    if isinstance(task, Labels):
-        return (task.present(before) != task.present(after)).any(1)
-    return choose(before, model.classes) != choose(after, model.classes)
 
 
 def _empty_backgrounds(pixels: Tensor, masks: np.ndarray) -> Tensor:

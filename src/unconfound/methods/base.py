@@ -1,10 +1,11 @@
 """The interface of a method, and the registry of all of them."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from torch import Tensor, nn
 
@@ -79,6 +80,12 @@ class Method(nn.Module):
     def represent(self, x: Tensor) -> Tensor:
         """The semantic representation: what the prediction is made from."""
         return self.encoder(x)
+
+    def without_encoder(self) -> Self:
+        """The same weights, as a function of the encoder's output."""
+        head = copy.copy(self)
+        head._modules = head._modules | {"encoder": nn.Identity()}
+        return head
 
     def finish(self, batches: Iterable[Batch]) -> None:
         """Complete the predictor from one shuffled pass over the training set, read as needed.

@@ -1,12 +1,11 @@
 """A trained model, as it is held in memory."""
 
-import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from unconfound.backbones.features import Precision
@@ -59,6 +58,11 @@ class Model(Predictor):
         return self.frontend.preprocessing.kind not in ("frozen", "finetune")
 
     @property
+    def unadapted(self) -> "Model":
+        """The model as it is for images of the training site."""
+        return self if self.site is None else replace(self, site=None)
+
+    @property
     def familiarity(self) -> Familiarity | None:
         """The rule for unfamiliar images. A model of format 1 has none."""
         return Familiarity.from_arrays(self.reference)
@@ -84,11 +88,15 @@ class Model(Predictor):
         They come from before the head, which keeps only what tells the known classes apart.
         """
         spec, encoder = self.frontend.preprocessing, self.method.encoder
+        features = self.features(x)
+        if self.site is not None:
+            features = features - self.site.offset.to(features)
         if spec.kind == "frozen":
             # Pooled patches follow the object more, and its style less, than a class token does.
             whole = spec.blocks.get("whole", slice(None))
-            return F.normalize(x[:, spec.blocks.get("object patches", whole)])
-        features = encoder(x).float()
+            return F.normalize(features[:, spec.blocks.get("object patches", whole)])
+        if spec.kind == "embeddings":
+            return encoder(features).float()
         if spec.kind != "finetune" and not isinstance(encoder, ConvEncoder):
             return features
         # Direction and log length. By plain distance, an image that excites no unit is near all.
@@ -124,8 +132,7 @@ class Model(Predictor):
     def logits_from_features(self, features: Tensor) -> Tensor:
         head = self.method
         if self.frontend.preprocessing.regime != "features":
-            head = copy.copy(head)  # the same weights, without the encoder
-            head._modules = head._modules | {"encoder": nn.Identity()}
+            head = head.without_encoder()
         if self.site is None:
             return self.task.scaled(head(features).float())
         features = features - self.site.offset.to(features)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from unconfound.stats.gaussian import ClassGaussians, clusters, distinct_rows
+from unconfound.stats.neighbours import nearest
 
 FALSE_ALARMS = 0.01
 _FOLDS = 5
@@ -28,9 +29,9 @@ class Familiarity:
 
     known: np.ndarray  # the means of the Gaussians
     threshold: float
+    usual: float  # the median distance of images from the training data's source
     scale: np.ndarray | None = None  # with `axes`, the Gaussians' `whitening`
     axes: np.ndarray | None = None
-    usual: float | None = None  # the median distance of images from the training data's source
 
     @classmethod
     def fit(cls, training: np.ndarray, held_out: np.ndarray | None = None) -> "Familiarity | None":
@@ -47,7 +48,7 @@ class Familiarity:
         if not len(distances := np.concatenate(usual)):
             return None
         threshold = np.quantile(distances, 1 - FALSE_ALARMS, method="higher")
-        return cls(mixture.means, float(threshold), *mixture.whitening, float(np.median(distances)))
+        return cls(mixture.means, float(threshold), float(np.median(distances)), *mixture.whitening)
 
     @property
     def holds_rows(self) -> bool:
@@ -79,10 +80,11 @@ class Familiarity:
         """None if `to_arrays` wrote nothing there, as in a model of format 1."""
         if "known" not in arrays:
             return None
-        rule = arrays["known"], arrays["threshold"].item()
+        known, threshold = arrays["known"], arrays["threshold"].item()
         if "scale" not in arrays:
-            return cls(*rule)
-        return cls(*rule, arrays["scale"], arrays["axes"], arrays["usual"].item())
+            usual = np.median(nearest(None, known, _NEIGHBOURS_IN_FORMAT_2)[1].mean(1))
+            return cls(known, threshold, float(usual))
+        return cls(known, threshold, arrays["usual"].item(), arrays["scale"], arrays["axes"])
 
 
 def _mixture(vectors: np.ndarray) -> ClassGaussians | None:

@@ -29,6 +29,7 @@ from unconfound.model.folder import (
     write_folder,
 )
 from unconfound.model.frontend import REGIME_OF, Frontend, Preprocessing
+from unconfound.model.local_paths import hide_paths, restore_paths
 from unconfound.model.model import Model
 from unconfound.model.record import Record
 from unconfound.model.seen import Seen
@@ -70,6 +71,7 @@ def save_model(model: Model, folder: Path, overwrite: bool, report: str | None =
         "weights_sha256": checksum(weights),
         "record": model.record.to_json(),
     }
+    hide_paths(description)
     files: dict[str, bytes | str] = {
         WEIGHTS: weights,
         DESCRIPTION: json.dumps(description, indent=1, ensure_ascii=False) + "\n",
@@ -84,6 +86,7 @@ def load_model(
     try:
         description = json.loads(text)
         _check_format(folder, description["format"])
+        restore_paths(description)
         description = _migrated(description)
         if checksum(weights) != description["weights_sha256"]:
             raise ValueError(f"{WEIGHTS} does not match its checksum")

@@ -43,5 +43,5 @@ class FitSettings:
     )
     baseline: bool = setting(True, "Also train plain ERM, to compare with.", finetune=False)
     gallery: int = setting(
-        300, "Training images whose thumbnails are saved for explain.", at_least=0
+        0, "Training images that the model and its report keep, with their names.", at_least=0
     )

@@ -71,7 +71,10 @@ class Trainer:
             )
         for name, value in sorted(recipe.steps):
             self.steps[name].check(value)
-        self._new_method(recipe.method, n_groups=1)
+        method = self._new_method(recipe.method, n_groups=1)
+        adapts = data.target is not None and self.setup.settings.adapt is not False
+        if adapts or data.target_labels:
+            method.without_encoder()  # Adapting will need it.
 
     def train(self, recipe: Recipe, fold: Fold | None = None) -> Trained:
         fold = fold or self.setup.data.fold

@@ -1,5 +1,6 @@
 """The report of an audit, and its galleries, which a model's own report shares."""
 
+import shlex
 from dataclasses import dataclass
 
 from unconfound.audit import Audit, Duplicates, Finding
@@ -9,6 +10,7 @@ from unconfound.audit.wording import label_summary, slice_limits
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
 from unconfound.data.names import natural_key
+from unconfound.model.local_paths import without_folders
 from unconfound.report.page import render
 from unconfound.report.pictures import Picture, optional, pictures, short_path
 
@@ -48,6 +50,7 @@ def audit_report(audit: Audit, examples: Examples) -> str:
         audit=audit,
         galleries=galleries(audit, examples, missing),
         duplicates=sorted(audit.duplicates, key=_harm, reverse=True)[:_MOST_DUPLICATES],
+        next_command=shlex.join(map(without_folders, shlex.split(audit.next_command))),
         removable=audit.removable,
         slices=slices,
         slice_limits=audit.slice_search and slice_limits(audit.slice_search),
@@ -57,12 +60,12 @@ def audit_report(audit: Audit, examples: Examples) -> str:
     )
 
 
-def galleries(audit: Audit, examples: Examples, missing: list[str]) -> list[Gallery]:
-    """Examples and counter-examples of each flagged cue."""
-    if not isinstance(examples.inputs, Images):
-        return []
+def galleries(audit: Audit, examples: Examples | None, missing: list[str]) -> list[Gallery]:
+    """Examples and counter-examples of each flagged cue. Without `examples`, no pictures."""
 
     def specimens(rows: list[int]) -> list[Specimen]:
+        if examples is None or not isinstance(examples.inputs, Images):
+            return []
         # In class order, so that a counter-example tends to stand below an example of its class.
         rows = sorted(rows[:_MOST_PICTURES], key=lambda row: natural_key(examples.labels[row]))
         return _specimens(examples, rows, [str(examples.labels[row]) for row in rows])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unconfound.data.images import Images
-from unconfound.inspection.check.result import LIMIT, Check
+from unconfound.inspection.check.result import Check
 from unconfound.inspection.metrics import leaned_on
 from unconfound.report.page import render
 from unconfound.report.pictures import Picture, optional, pictures, short_path
@@ -37,7 +37,7 @@ def check_report(check: Check) -> str:
                     Answered(
                         picture,
                         short_path(images.name(row)),
-                        check.classes[answers.predicted[row]],
+                        answers.text(row),
                         float(answers.confidence[row]),
                     )
                     for row, picture in zip(rows, pictures(images, list(rows)), strict=True)
@@ -48,7 +48,6 @@ def check_report(check: Check) -> str:
     return render(
         "check.html",
         check=check,
-        limit=LIMIT,
         unfamiliar=answered(unfamiliar[:_MOST_UNFAMILIAR], "unfamiliar images"),
         to_label=answered(check.to_label[:_MOST_TO_LABEL].tolist(), "images to label"),
         named=[
@@ -56,6 +55,6 @@ def check_report(check: Check) -> str:
             for change in check.named_changes[:_MOST_PHRASES]
         ],
         shares=check.share_rows(_MOST_CLASSES),
-        leans_on=dict(leaned_on(check.reliance, len(check.classes))),
+        leans_on=dict(leaned_on(check.reliance, max(2, len(check.answers.task.names)))),
         missing=missing,
     )

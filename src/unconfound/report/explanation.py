@@ -38,8 +38,8 @@ def explanation_figures(found: Explanation) -> dict[str, Any]:
 def _image_figures(found: Explanation, row: int) -> dict[str, Any]:
     views = {
         name: {
-            "label": found.classes[view.probabilities[row].argmax()],
-            "confidence": float(view.probabilities[row].max()),
+            "label": view.answers.text(row),
+            "confidence": float(view.answers.confidence[row]),
         }
         for name, view in found.views.items()
     }
@@ -49,7 +49,7 @@ def _image_figures(found: Explanation, row: int) -> dict[str, Any]:
             neighbours[space] = [
                 {
                     "name": gallery.names[neighbour.row],
-                    "label": found.classes[gallery.labels[neighbour.row]],
+                    "label": gallery.caption(neighbour.row, found.task),
                     "similarity": neighbour.similarity,
                 }
                 for neighbour in by_image[row]
@@ -117,6 +117,7 @@ def explanation_page(found: Explanation) -> str:
     return render(
         "explanation.html",
         title="explanation",
+        task=found.task.name,
         sentence=reliance_sentence(found),
         descriptions={cue: get_cue(cue).description for cue in found.reliance.shares},
         has_masks=found.masks is not None,

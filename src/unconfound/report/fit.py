@@ -1,13 +1,13 @@
 """The report that is saved with a model."""
 
 from dataclasses import dataclass
-from pathlib import PureWindowsPath
 from typing import Any
 
 from unconfound.audit import Audit
 from unconfound.data.examples import Examples
 from unconfound.inspection.evaluation import BaseEvaluation
 from unconfound.model import Model
+from unconfound.model.local_paths import without_folders
 from unconfound.model.record import Choice
 from unconfound.model.summary import summarise
 from unconfound.report.audit import galleries
@@ -27,10 +27,14 @@ class Evidence:
 
 
 def fit_report(model: Model, evidence: Evidence | None) -> str:
-    """Without `evidence`, the report shows only what the model's own record holds."""
+    """Without `evidence`, the report shows only what the model's own record holds.
+
+    It shows and names training images only if the model itself carries some.
+    """
     record, spec = model.record, model.frontend.preprocessing
     missing = [*evidence.left_out] if evidence else []
     audit, validation = (evidence.audit, evidence.validation) if evidence else (None, None)
+    shown = evidence.examples if evidence and model.gallery else None
     settings = record.settings | vars(model.method.settings)
     return render(
         "fit.html",
@@ -41,8 +45,8 @@ def fit_report(model: Model, evidence: Evidence | None) -> str:
         scored=_scores_of_candidates(record.auto),
         unit="example" if spec.kind == "embeddings" else "image",
         audit=audit,
-        galleries=galleries(audit, evidence.examples, missing) if audit and evidence else [],
-        charts=validation and evaluation_charts(validation, missing),
+        galleries=galleries(audit, shown, missing) if audit else [],
+        charts=validation and evaluation_charts(validation, missing, shown is not None),
         curves=training_curves(record.history),
         backbone=spec.backbone and _shareable(spec.backbone),
         settings={name: _shareable(value) for name, value in sorted(settings.items())},
@@ -64,6 +68,5 @@ def _shareable(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
     if isinstance(value, str):
-        path = PureWindowsPath(value)  # It reads both kinds of separator.
-        return path.name if path.anchor or value.startswith("~") else value
+        return without_folders(value)
     return f"{value:g}" if isinstance(value, float) else str(value).lower()

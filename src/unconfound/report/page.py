@@ -11,6 +11,7 @@ from unconfound.console import printable
 from unconfound.inspection.evaluation.base import column_keys, weakest_rows
 from unconfound.inspection.metrics import KINDS, shown, shown_interval
 from unconfound.inspection.terminal import counted
+from unconfound.report.pictures import short_path
 
 _LONGEST_NAME = 80
 _CUE_WORDS = {"file": "file properties", "background": "the background", "style": "the style"}
@@ -54,7 +55,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (clip, counted, cue_words, listed, percent, rough_percent)
+    filters = (clip, counted, cue_words, listed, percent, rough_percent, short_path)
     environment.filters |= {function.__name__: function for function in filters}
     environment.filters["thousands"] = "{:,}".format
     environment.globals |= {"kinds": KINDS, "shown": shown, "shown_interval": shown_interval}

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from unconfound.data.examples import Examples
 from unconfound.data.splits import encode
-from unconfound.inspection.check.readings import Answers, agreement
-from unconfound.inspection.check.rules import accuracy_range, worth_labelling
+from unconfound.inspection.check.reference import Reference, own_embedder
+from unconfound.inspection.check.result import Check
+from unconfound.inspection.check.running import check_inputs
 from unconfound.model import Model
-from unconfound.model.ood import Familiarity
 from unconfound.model.recipe import Recipe
 from unconfound.pipeline.adaptation import adapted
 from unconfound.pipeline.config import Config
@@ -34,10 +34,9 @@ class SourceModel:
         self._model = Model(task, setup.frontend, trained.method, record)
         training = data.examples.subset(data.fold.train.numpy())
         self._model.fit_statistics(training)
-        self._validation = data.examples.subset(data.fold.val.numpy())
-        self._familiarity = Familiarity.fit(
-            self._vectors(training), self._vectors(self._validation)
-        )
+        validation = data.examples.subset(data.fold.val.numpy())
+        self._embed = own_embedder(self._model)
+        self._reference = Reference.of(self._model, self._embed, training, validation)
 
     def right(
         self, test: Examples, target: Examples | None = None, labels: Examples | None = None
@@ -49,32 +48,11 @@ class SourceModel:
         guesses = self._apply(model.logits, test).argmax(1)
         return guesses == encode(test.labels, self._model.classes)
 
-    def accuracy_range(self, test: Examples) -> tuple[float, float]:
-        known = self._validation
-        before, after = (agreement(self._model, e.inputs, self._precision) for e in (known, test))
-        return accuracy_range(
-            self._answers(known).confidence,
-            self.right(known),
-            self._answers(test).confidence,
-            unfamiliar=self.unfamiliar(test),
-            agreement_drop=None if before is None or after is None else before - after,
-        )
-
-    def unfamiliar(self, examples: Examples) -> float:
-        assert self._familiarity is not None
-        return float(self._familiarity.unfamiliar(self._vectors(examples)).mean())
-
-    def worth_labelling(self, test: Examples, count: int) -> np.ndarray:
-        return worth_labelling(self._answers(test).margin, self._vectors(test).__getitem__, count)
+    def check(self, test: Examples, to_label: int = 1) -> Check:
+        return check_inputs(self._model, test.inputs, self._reference, self._embed, to_label, False)
 
     def _recipe(self, trainer: Trainer) -> Recipe:
         return Recipe(self._method).taking(**trainer.requested(self._method))
-
-    def _answers(self, examples: Examples) -> Answers:
-        return Answers.of([self._apply(self._model.answers, examples)])
-
-    def _vectors(self, examples: Examples) -> np.ndarray:
-        return self._apply(self._model.familiarity_vectors, examples)
 
     def _apply(self, function: Callable[[Tensor], Tensor], examples: Examples) -> np.ndarray:
         return np.concatenate(list(self._model.apply(function, examples.inputs, self._precision)))

@@ -88,16 +88,18 @@ class Trust(Benchmark):
         if self._latest is None or self._latest[:2] != (trial, config):
             self._latest = trial, config, SourceModel(self.training(trial), config)
         model = self._latest[2]
-        accuracy, (low, high) = float(model.right(test).mean()), model.accuracy_range(test)
+        accuracy, found = float(model.right(test).mean()), model.check(test)
+        low, high = found.estimated_accuracy or (0, 1)
         held_out = _part(self._source(trial), _SOURCE_IMAGES, _HELD_OUT_IMAGES)
+        foreign = Scenes(self.data, self.profile).test("test")
         scores: Scores = {
             "accuracy": accuracy,
             "range": [low, high],
             "covered": low <= accuracy <= high,
             "width": high - low,
-            "unfamiliar_foreign": model.unfamiliar(Scenes(self.data, self.profile).test("test")),
-            "unfamiliar_held_out": model.unfamiliar(held_out) if len(held_out) else None,
-            "unfamiliar_target": model.unfamiliar(test),
+            "unfamiliar_foreign": model.check(foreign).unfamiliar,
+            "unfamiliar_held_out": model.check(held_out).unfamiliar if len(held_out) else None,
+            "unfamiliar_target": found.unfamiliar,
         }
         scores |= {} if is_plain else _adapting(model, test)
         return scores | (_labelling(model, test) if config.backbone == OBJECT_BACKBONE else {})
@@ -145,7 +147,7 @@ def _adapting(model: SourceModel, test: Examples) -> Scores:
 def _labelling(model: SourceModel, test: Examples) -> Scores:
     """Both are scored on the images that neither was given."""
     lists = {
-        "gain_chosen": model.worth_labelling(test, _LABELS),
+        "gain_chosen": model.check(test, _LABELS).to_label,
         "gain_random": fixed_rng("labels").permutation(len(test))[:_LABELS],
     }
     rest = test.subset(np.setdiff1d(np.arange(len(test)), np.concatenate(list(lists.values()))))

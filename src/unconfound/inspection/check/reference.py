@@ -1,36 +1,43 @@
-"""What `check` compares new images with: a bounded summary of labelled ones. It holds no pixels."""
+"""What `check` compares new images with: statistics of labelled ones, and nothing of any one."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from unconfound.backbones.features import Precision
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Inputs, take
-from unconfound.data.splits import encode
 from unconfound.errors import UnconfoundError
-from unconfound.inspection.check.changes import Measurements
-from unconfound.inspection.check.phrases import PhraseCounts, own_lens
-from unconfound.inspection.check.readings import Answers, Embedder, agreement
+from unconfound.inspection.answers import Answers, label_shares
+from unconfound.inspection.check.changes import CueQuantiles, PhraseCounts, own_views
+from unconfound.inspection.metrics import Tally
+from unconfound.model import Model
 from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Predictor
 from unconfound.stats.folds import balanced_rows
 
 _MOST_IMAGES = 2000
 _MOST_HELD_OUT_VECTORS = 500
-_CUE = "cue."
+_QUANTILES, _ROWS_IN_FORMAT_2 = "quantiles.", "cue."
+
+# Inputs to their places in the space where `Familiarity` measures, some rows at a time.
+Embedder = Callable[[Inputs], Iterator[np.ndarray]]
+
+
+def own_embedder(model: Predictor) -> Embedder | None:
+    return partial(model.apply, model.familiarity_vectors) if isinstance(model, Model) else None
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    class_counts: np.ndarray
-    confidence: np.ndarray  # of the model's answers to held-out images
-    correct: np.ndarray
-    agreement: float | None  # of its heads, on those images
-    familiarity: Familiarity | None
-    cues: Measurements | None
+    shares: np.ndarray  # of each class or label
+    held_out: Tally  # the model's answers to labelled images that it was not trained on
+    confidence: float  # their mean
+    familiarity: Familiarity | None = None
+    cues: CueQuantiles | None = None
     phrases: PhraseCounts | None = None
+    harmless: tuple[str, ...] = ()  # cues that did not predict the label, or were trained out
 
     @classmethod
     def of(
@@ -39,74 +46,97 @@ class Reference:
         embed: Embedder | None,
         training: Examples,
         held_out: Examples | None,
-        probabilities: np.ndarray | None = None,
-        precision: Precision = "float32",
+        answers: Answers | None = None,
     ) -> "Reference":
-        """`held_out` may be `training` itself. `probabilities` are its own, if they are known."""
-        rng, is_apart = np.random.default_rng(0), held_out is not training
-        counts = np.bincount(encode(training.labels, model.classes), minlength=len(model.classes))
-        held_out = training.subset([]) if held_out is None else held_out
-        rows = rng.permutation(len(held_out))[:_MOST_IMAGES]
-        sample = held_out.subset(rows)
+        """`held_out` may be `training` itself. `answers` are its own, if they are known."""
+        task, rng, others = model.task, np.random.default_rng(0), None
+        y = task.encode(training.labels)
 
-        confidence, correct = np.empty(0, np.float32), np.empty(0, bool)
-        if len(sample):
-            answers = Answers.of(
-                model.probabilities_in_pieces(sample.inputs)
-                if probabilities is None
-                else [probabilities[rows]]
-            )
-            confidence = answers.confidence
-            correct = answers.predicted == encode(sample.labels, model.classes)
+        def vectors(examples: Examples, rows: np.ndarray) -> np.ndarray:
+            assert embed is not None
+            return np.concatenate(list(embed(take(examples.inputs, rows))))
 
-        familiarity = None
-        if embed is not None:
-            kept = balanced_rows(training.labels, _MOST_IMAGES, rng)
-            known = _vectors(embed, training.inputs, kept)
-            others = rows[:_MOST_HELD_OUT_VECTORS] if is_apart else rows[:0]
-            usual = _vectors(embed, held_out.inputs, others) if len(others) else None
-            familiarity = Familiarity.fit(known, usual)
-
-        cues = Measurements.of(training.inputs) if isinstance(training.inputs, Images) else None
-        agreeing = agreement(model, sample.inputs, precision)
-        phrases = None
-        if isinstance(training.inputs, Images) and (lens := own_lens(model)):
-            phrases = PhraseCounts.of(lens, training.inputs, precision)
-        return cls(counts, confidence, correct, agreeing, familiarity, cues, phrases)
+        tally, confidence = Tally(0, 0), 0.0
+        if held_out:
+            rows = rng.permutation(len(held_out))[:_MOST_IMAGES]
+            sample = held_out if answers else held_out.subset(rows)
+            answers = answers or Answers.of(model, sample.inputs)
+            tally = Tally.of(answers.are_right(sample.labels))
+            confidence = float(answers.confidence.mean())
+            if embed and held_out is not training:
+                others = vectors(held_out, rows[:_MOST_HELD_OUT_VECTORS])
+        kept = balanced_rows(task.strata(y), _MOST_IMAGES, rng)
+        familiarity = Familiarity.fit(vectors(training, kept), others) if embed else None
+        found = cls(label_shares(task, y), tally, confidence, familiarity)
+        if not isinstance(images := training.inputs, Images):
+            return found
+        phrases = PhraseCounts.of(views, images) if (views := own_views(model)) else None
+        return replace(found, cues=CueQuantiles.of(images), phrases=phrases)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        arrays = {name: getattr(self, name) for name in ("class_counts", "confidence", "correct")}
-        if self.agreement is not None:
-            arrays["agreement"] = np.array([self.agreement])
-        if self.familiarity is not None:
-            arrays |= self.familiarity.to_arrays()
-        if self.cues is not None:
-            arrays["measured_size"] = np.array(self.cues.size)
-            arrays |= {_CUE + name: values for name, values in self.cues.by_cue.items()}
-        return arrays | (self.phrases.to_arrays() if self.phrases else {})
+        arrays = {
+            "shares": self.shares,
+            "held_out": np.array([self.held_out.correct, self.held_out.count, self.confidence]),
+            "harmless": _bytes(self.harmless),
+        }
+        if cues := self.cues:
+            arrays["measured"] = np.array([cues.images, *cues.size])
+            arrays |= {_QUANTILES + name: values for name, values in cues.by_cue.items()}
+        if phrases := self.phrases:  # The phrases are saved too, so that the vocabulary can grow.
+            arrays["phrases"] = _bytes(tuple(phrases.counts))
+            arrays["phrase_counts"] = np.array([phrases.images, *phrases.counts.values()])
+        return arrays | (self.familiarity.to_arrays() if self.familiarity else {})
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], n_classes: int) -> "Reference":
+    def kept_in(cls, model: Predictor) -> "Reference | None":
+        if not (isinstance(model, Model) and model.reference):
+            return None
         try:
-            counts, confidence, correct = (
-                arrays[name] for name in ("class_counts", "confidence", "correct")
-            )
-            if counts.shape != (n_classes,) or confidence.shape != correct.shape:
+            arrays = model.reference
+            found = cls._read(arrays if "held_out" in arrays else _from_format_2(arrays))
+            if len(found.shares) not in (0, len(model.classes)):
                 raise ValueError("The shapes do not fit.")
-            cues = None
-            if "measured_size" in arrays:
-                height, width = arrays["measured_size"].tolist()
-                by_cue = {k.removeprefix(_CUE): v for k, v in arrays.items() if k.startswith(_CUE)}
-                cues = Measurements((height, width), by_cue)
-            agreeing = float(arrays["agreement"][0]) if "agreement" in arrays else None
-            familiarity, phrases = Familiarity.from_arrays(arrays), PhraseCounts.from_arrays(arrays)
-            return cls(counts, confidence, correct, agreeing, familiarity, cues, phrases)
         except (LookupError, ValueError, TypeError) as error:
             raise UnconfoundError(
                 "The model's summary of its training data is damaged. Restore the model from a "
                 "copy, or give labelled images with --reference."
             ) from error
+        return found
+
+    @classmethod
+    def _read(cls, arrays: Mapping[str, np.ndarray]) -> "Reference":
+        correct, count, confidence = arrays["held_out"].tolist()
+        cues = phrases = None
+        if "measured" in arrays:
+            images, height, width = arrays["measured"].tolist()
+            cues = CueQuantiles(images, (height, width), _under(_QUANTILES, arrays))
+        elif "measured_size" in arrays:
+            size = tuple(arrays["measured_size"].tolist())
+            cues = CueQuantiles.of_rows(_under(_ROWS_IN_FORMAT_2, arrays), size)
+        if "phrases" in arrays:
+            images, *counts = arrays["phrase_counts"].tolist()
+            phrases = PhraseCounts(
+                images, dict(zip(_lines(arrays["phrases"]), counts, strict=True))
+            )
+        tally, rule = Tally(int(correct), int(count)), Familiarity.from_arrays(arrays)
+        harmless = _lines(arrays["harmless"])
+        return cls(arrays["shares"], tally, confidence, rule, cues, phrases, harmless)
 
 
-def _vectors(embed: Embedder, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-    return np.concatenate(list(embed(take(inputs, rows))))
+def _from_format_2(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Format 2 kept each held-out answer."""
+    counts, correct, confidence = (arrays[key] for key in ("class_counts", "correct", "confidence"))
+    held_out = np.array([correct.sum(), len(correct), confidence.sum() / max(1, len(correct))])
+    return {**arrays, "shares": counts / counts.sum(), "held_out": held_out, "harmless": _bytes(())}
+
+
+def _under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {key.removeprefix(prefix): x for key, x in arrays.items() if key.startswith(prefix)}
+
+
+def _bytes(lines: tuple[str, ...]) -> np.ndarray:
+    return np.array(list("\n".join(lines).encode()), np.uint8)
+
+
+def _lines(array: np.ndarray) -> tuple[str, ...]:
+    return tuple(array.tobytes().decode().splitlines())

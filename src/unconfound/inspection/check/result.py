@@ -11,32 +11,34 @@ import numpy as np
 
 from unconfound.data.cells import spreadsheet_safe
 from unconfound.data.images import Images, Inputs
-from unconfound.inspection.check.changes import CueChange
-from unconfound.inspection.check.phrases import NamedChange
-from unconfound.inspection.check.readings import Answers
+from unconfound.inspection.answers import Answers
+from unconfound.inspection.check.accuracy import with_sampling_error
+from unconfound.inspection.check.changes import CueChange, NamedChange
 from unconfound.inspection.metrics import Tally
-from unconfound.inspection.terminal import MOST_ROWS, name_of, paragraphs, table
+from unconfound.inspection.terminal import MOST_ROWS, counted, name_of, paragraphs, table
+from unconfound.model.decision import Decision
+from unconfound.stats.intervals import Interval
 
-LIMIT = (
-    "No labels were read, so confident mistakes on images that look familiar stay unseen. "
-    "To be sure, label a random sample and run evaluate."
-)
+_RANDOM_SAMPLE = 50
 _DROP_THAT_MATTERS = 0.1
 _LINE = 100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Check:
-    classes: list[str]
     inputs: Inputs
     answers: Answers
     to_label: np.ndarray  # rows, the least sure first
-    known_as: str = "training"  # what the new images are compared with: training or reference
+    decision: Decision
     known_accuracy: Tally | None = None
-    known_counts: np.ndarray | None = None  # of each class
-    estimated_accuracy: tuple[float, float] | None = None
-    doubts: list[str] = field(default_factory=list)  # why that range cannot be trusted
+    known_shares: dict[str, float] | None = None
+    known_as: str = "training"  # what the new images are compared with: training or reference
+    expected: Interval | None = None  # the accuracy without labels, before sampling error
+    labelled: Tally | None = None  # the answers to a random sample, if one was given
+    interval: Interval | None = None  # the accuracy by that sample
+    doubts: list[str] = field(default_factory=list)  # why the range cannot be trusted
     unfamiliar_rows: np.ndarray | None = None  # the least familiar first
+    shift: float | None = None
     cues: list[CueChange] = field(default_factory=list)
     named_changes: list[NamedChange] = field(default_factory=list)
     reliance: dict[str, float] = field(default_factory=dict)
@@ -51,6 +53,13 @@ class Check:
         return "image" if isinstance(self.inputs, Images) else "example"
 
     @property
+    def estimated_accuracy(self) -> Interval | None:
+        if self.interval or not self.expected:
+            return self.interval
+        known = self.known_accuracy
+        return with_sampling_error(self.expected, known.count, self.count) if known else (0, 1)
+
+    @property
     def is_trusted(self) -> bool:
         return self.estimated_accuracy is not None and not self.doubts
 
@@ -63,16 +72,14 @@ class Check:
         return [cue for cue in self.cues if cue.changed]
 
     @property
-    def class_shares(self) -> dict[str, float]:
-        """Of the model's answers."""
-        return self._shares(np.bincount(self.answers.predicted, minlength=len(self.classes)))
+    def random_sample(self) -> np.ndarray:
+        """Rows in a random order, so that the first few are a random sample too."""
+        return np.random.default_rng(0).permutation(self.count)[:_RANDOM_SAMPLE]
 
     @property
-    def known_shares(self) -> dict[str, float] | None:
-        return None if self.known_counts is None else self._shares(self.known_counts)
-
-    def _shares(self, counts: np.ndarray) -> dict[str, float]:
-        return dict(zip(self.classes, (counts / counts.sum()).tolist(), strict=True))
+    def class_shares(self) -> dict[str, float]:
+        """Of the model's answers. A number has none."""
+        return dict(zip(self.answers.task.names, self.answers.shares.tolist(), strict=False))
 
     def share_rows(self, most: int) -> list[tuple[str, float, float | None]]:
         """Each class with both its shares or, if they are too many, those that moved most."""
@@ -84,16 +91,51 @@ class Check:
 
     @property
     def verdict(self) -> str:
-        if self.estimated_accuracy is None:
+        known, estimate = self.known_accuracy, self.estimated_accuracy
+        if estimate is None:
             return "Without labelled images to compare with, the accuracy cannot be estimated."
-        if self.doubts or self.known_accuracy is None:
+        if self.doubts:
             return f"Label some of these {self.unit}s before you rely on the model here."
-        (low, high), before = self.estimated_accuracy, self.known_accuracy.accuracy
-        if high < before:
+        if known is None:
+            return "The labels give the accuracy here, but there is no earlier one to compare with."
+        # Each test allows for sampling error, which alone is no reason for alarm.
+        if estimate[1] < known.interval[0]:
             return "The model is probably less accurate here than it was."
-        if low < before - _DROP_THAT_MATTERS:
+        lowest = self.labelled.accuracy if self.labelled else (self.expected or estimate)[0]
+        if lowest < min(known.accuracy - _DROP_THAT_MATTERS, known.interval[0]):
             return "The model may be less accurate here than it was."
         return "No sign was found that the model is much less accurate here."
+
+    @property
+    def threshold_doubt(self) -> str | None:
+        """A threshold meets its aim only on images like those on which it was set."""
+        if not self.decision.aims.needs_labels:
+            return None
+        if self.shift == 0 and not self.changed_cues and self.verdict.startswith("No sign"):
+            return None
+        return (
+            f"The model's threshold is in doubt, as these {self.unit}s were not shown to be like "
+            "those on which it was set. Set it anew with 'unconfound adapt --labels'."
+        )
+
+    @property
+    def basis(self) -> str:
+        """What the range rests on."""
+        if sample := self.labelled:
+            return f"95% interval; {sample.correct:,} of {counted(sample.count, 'label')} right"
+        kind = "validation" if self.known_as == "training" else self.known_as
+        if known := self.known_accuracy:
+            return f"{known.accuracy:.0%} on {counted(known.count, f'{kind} {self.unit}')}"
+        return f"no {kind} {self.unit}s"
+
+    @property
+    def limit(self) -> str:
+        if self.labelled:
+            return "The interval holds only if the labelled images were drawn at random."
+        return (
+            "No labels were read, so confident mistakes on images that look familiar stay unseen. "
+            "To be sure, label the random sample that --out lists, and give it with --labels."
+        )
 
     def to_json(self) -> dict[str, Any]:
         def paths(rows: np.ndarray | None) -> list[str] | None:
@@ -102,10 +144,14 @@ class Check:
         return {
             "verdict": self.verdict,
             "count": self.count,
+            "measure": self.answers.measure,
             "estimated_accuracy": self.estimated_accuracy and list(self.estimated_accuracy),
             "trusted": self.is_trusted,
             "doubts": self.doubts,
+            "threshold_in_doubt": self.threshold_doubt is not None,
+            "labelled_accuracy": self.labelled and self.labelled.to_json(),
             "reference_accuracy": self.known_accuracy and self.known_accuracy.to_json(),
+            "shift": self.shift,
             "unfamiliar": self.unfamiliar,
             "unfamiliar_paths": paths(self.unfamiliar_rows),
             "class_shares": self.class_shares,
@@ -117,65 +163,62 @@ class Check:
             ],
             "reliance": self.reliance or None,
             "to_label": paths(self.to_label),
+            "random_sample": paths(self.random_sample),
             "not_given": self.not_given,
         }
 
-    def to_csv(self) -> str:
-        """The images most worth labelling. Full paths keep the list right wherever it is saved."""
-        names = [name_of(self.inputs, row) for row in self.to_label.tolist()]
+    def to_csv(self, rows: np.ndarray | None = None) -> str:
+        """A list to fill in, by default of `to_label`. Full paths stay right wherever it lies."""
         text = io.StringIO()
         writer = csv.writer(text)
         writer.writerow(["path", "label"])
-        for name in names:
+        for row in (self.to_label if rows is None else rows).tolist():
+            name = name_of(self.inputs, row)
             path = str(Path(name).absolute()) if Path(name).is_file() else name
             writer.writerow([spreadsheet_safe(path), ""])
         return text.getvalue()
 
     def text(self) -> str:
-        doubts = ["The range cannot be trusted:", *_bullets(self.doubts)] if self.doubts else []
-        not_given = ["Not given:", *_bullets(self.not_given)] if self.not_given else []
-        limit = textwrap.wrap(LIMIT, _LINE)
         return paragraphs(
-            [self.verdict], self._figures(), doubts, self._share_lines(), not_given, limit
+            [self.verdict],
+            self._figures(),
+            _bullets("The range cannot be trusted:", self.doubts),
+            textwrap.wrap(self.threshold_doubt or "", _LINE),
+            self._share_lines(),
+            _bullets("Not given:", self.not_given),
+            textwrap.wrap(self.limit, _LINE),
         )
 
     def _figures(self) -> list[str]:
-        lines = []
-        if self.estimated_accuracy is not None:
-            low, high = self.estimated_accuracy
-            line = f"Estimated accuracy  {low:.0%} to {high:.0%}"
-            if known := self.known_accuracy:
-                kind = "validation" if self.known_as == "training" else self.known_as
-                line += f"  ({known.accuracy:.0%} on {known.count:,} {kind} {self.unit}s)"
-            lines.append(line)
+        rows = []
+        if estimate := self.estimated_accuracy:
+            figure = f"{estimate[0]:.0%} to {estimate[1]:.0%}  ({self.basis})"
+            rows.append((f"Estimated {self.answers.measure}", figure))
         if self.unfamiliar_rows is not None:
             count = len(self.unfamiliar_rows)
-            lines.append(
-                f"Unfamiliar          {self.unfamiliar:.0%}  ({count:,} of {self.count:,})"
-            )
+            rows.append(("Unfamiliar", f"{self.unfamiliar:.0%}  ({count:,} of {self.count:,})"))
         if self.cues:
             changed = ", ".join(cue.name for cue in self.changed_cues)
-            lines.append(f"Changed cues        {changed or f'none found among {len(self.cues)}'}")
-        lines += [
-            f"Changed             {one.phrase}: {one.share:.0%}, against {one.known_share:.0%}"
-            for one in self.named_changes
-        ]
-        return lines
+            rows.append(("Changed cues", changed or f"none found among {len(self.cues)}"))
+        for one in self.named_changes:
+            rows.append(
+                ("Changed", f"{one.phrase}: {one.share:.0%}, against {one.known_share:.0%}")
+            )
+        return [f"{name:{max(len(name) for name, _ in rows)}}  {figure}" for name, figure in rows]
 
     def _share_lines(self) -> list[str]:
-        heading = "answers" + ("" if self.known_counts is None else f"  {self.known_as:>9}")
         rows = [
-            (name, f"{share:7.1%}" + ("" if known is None else f"  {known:9.1%}"))
-            for name, share, known in self.share_rows(MOST_ROWS)
+            (name, *(f"{share:.1%}" for share in shares if share is not None))
+            for name, *shares in self.share_rows(MOST_ROWS)
         ]
-        lines = table(("class", heading), rows)
-        if len(rows) < len(self.classes):
-            lines.append(f"These are {len(rows)} of {len(self.classes):,}. --json lists them all.")
+        lines = table(("class", "answers", *[self.known_as] * bool(self.known_shares)), rows)
+        if len(rows) < (total := len(self.class_shares)):
+            lines.append(f"These are {len(rows)} of {total:,}. --json lists them all.")
         return lines
 
 
-def _bullets(sentences: list[str]) -> list[str]:
+def _bullets(heading: str, sentences: list[str]) -> list[str]:
     wrap = textwrap.TextWrapper(
         _LINE, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False
     ).wrap
-    return [line for sentence in sentences for line in wrap(sentence)]
+    return [heading, *(line for one in sentences for line in wrap(one))] if sentences else []

@@ -1,28 +1,32 @@
 """The check from start to finish."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Inputs, take
-from unconfound.inspection.check.changes import FEWEST_IMAGES, cue_changes
-from unconfound.inspection.check.readings import Answers, Embedder, agreement
-from unconfound.inspection.check.reference import Reference
+from unconfound.errors import UnconfoundError
+from unconfound.inspection.answers import Answers
+from unconfound.inspection.check.accuracy import expected_accuracy, interval_from_labels, shift
+from unconfound.inspection.check.changes import FEWEST_IMAGES
+from unconfound.inspection.check.labelling import candidates, worth_labelling
+from unconfound.inspection.check.reference import Embedder, Reference
 from unconfound.inspection.check.result import Check
-from unconfound.inspection.check.rules import RULES, accuracy_range, candidates, worth_labelling
 from unconfound.inspection.metrics import Tally, leaned_on
 from unconfound.inspection.reliance import Donors, cue_reliance
+from unconfound.inspection.terminal import counted
+from unconfound.model import Model
 from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Predictor
 
+_FEWEST = 20  # images on each side, for a range that can be trusted
+_MOST_UNFAMILIAR = 0.25
+_DEVIATIONS_OF_A_RANDOM_SAMPLE = 3.5
 _NO_REFERENCE = (
     "The accuracy, the unfamiliar images and what has changed. This model carries no summary of "
     "its training data. Give labelled images that it was not trained on with --reference."
-)
-
-_ADAPTED = (
-    "The model was adapted to a target. On the images that it adapted to, it is confident whether "
-    "it is right or not."
 )
 
 
@@ -36,113 +40,130 @@ def check_inputs(
     training: Donors | None = None,
 ) -> Check:
     """`training` is some labelled images, to take the cues' values from."""
-    answers = Answers.of(model.probabilities_in_pieces(inputs))
+    answers = Answers.of(model, inputs)
     rule = reference.familiarity if reference and embed else None
-    vectors = embed or model.probabilities_in_pieces
-    chosen, unfamiliar = _chosen_and_unfamiliar(inputs, answers, vectors, rule, to_label)
-    found = Check(model.classes, inputs, answers, chosen, unfamiliar_rows=unfamiliar)
+    rows = candidates(answers.margin, to_label)
+    vectors, distances = _embedded(inputs, rows, embed or model.probabilities_in_pieces, rule)
+    chosen = rows[worth_labelling(answers.margin[rows], vectors, to_label)]
+    found = Check(inputs, answers, chosen, model.decision, known_shares=_shares(model, reference))
     if reference is None:
         return replace(found, not_given=[_NO_REFERENCE])
-    found = replace(found, known_counts=reference.class_counts)
-    if isinstance(inputs, Images):
-        found = _with_cue_changes(found, inputs, reference)
-        # A model that follows a shortcut stays confident when the shortcut stops working.
-        if reliance and len(inputs) >= RULES.fewest_images:
-            flips = cue_reliance(model, inputs, answers.predicted, training=training)
-            found = replace(found, reliance=flips)
-    else:
+    found = replace(found, known_accuracy=reference.held_out if reference.held_out.count else None)
+    if rule is not None:
+        furthest_first = np.argsort(-distances, kind="stable")
+        beyond = furthest_first[distances[furthest_first] > rule.threshold]
+        found = replace(found, unfamiliar_rows=beyond, shift=shift(distances / rule.usual))
+        if isinstance(model, Model) and model.site is not None:
+            # Removing an offset makes a site look familiar, and the model sure, right or not.
+            plain = partial(model.apply, model.unadapted.familiarity_vectors)
+            _, distances = _embedded(inputs, rows, plain, rule)
+            found = replace(found, shift=max(found.shift or 0.0, shift(distances / rule.usual)))
+    if not isinstance(inputs, Images):
         found = replace(found, not_given=["Cues and shortcuts. Embeddings have no pixels."])
-    found = _with_accuracy(found, model, reference)
-    # New images that all share one colour offer no other colour to try.
-    untried = [cue.name for cue in found.changed_cues if cue.name in found.reliance]
-    if training is None and untried:
-        doubt = (
-            f"Cues have changed ({', '.join(untried)}), and the model has no gallery to show "
-            "whether that changes its answers. Give labelled images with --reference."
+    elif cues := reference.cues and reference.cues.changes(inputs):
+        found = replace(found, cues=cues)
+    else:
+        why = f"Which cues have changed. That takes {FEWEST_IMAGES} images on each side."
+        found = replace(found, not_given=[why])
+    if isinstance(inputs, Images) and reliance and len(inputs) >= _FEWEST:
+        rates = cue_reliance(model, inputs, answers.strata, training=training)
+        found = replace(found, reliance=rates)
+
+    # A model that follows a shortcut stays confident when the shortcut stops working.
+    leaning = leaned_on(found.reliance, max(2, len(model.classes)))
+    shortcuts = {cue: rate for cue, rate in leaning if cue not in reference.harmless}
+    flips = max(shortcuts.values(), default=0.0)
+    known, drop = reference.held_out, reference.confidence - answers.confidence.mean()
+    estimate = known.correct / max(1, known.count) - drop
+    expected = expected_accuracy(estimate, found.shift or 0.0, flips)
+    doubts = _doubts(found, reference, shortcuts, has_donors=training is not None)
+    return replace(found, expected=expected, doubts=doubts)
+
+
+def with_labels(found: Check, model: Predictor, sample: Examples) -> Check:
+    """The check with its range from a random sample of the new images, and their labels."""
+    unseen = np.flatnonzero(~model.seen.contains(sample.inputs))
+    if not len(unseen):
+        raise UnconfoundError(
+            "The model learnt from every image in --labels, so they cannot test it. "
+            "Label a random sample of others, such as the one that --out lists."
         )
-        return replace(found, doubts=[*found.doubts, doubt])
-    return found
+    sample = sample.subset(unseen)
+    by_luck = (len(found.to_label) / found.count) ** len(sample)
+    if by_luck < 0.001 and _digests(sample.inputs) <= _digests(take(found.inputs, found.to_label)):
+        raise UnconfoundError(
+            "The images in --labels are those of to-label.csv, which are harder than most and "
+            "would mislead. Label the random-sample.csv that --out writes beside it."
+        )
+    answers, everyone = Answers.of(model, sample.inputs), found.answers.confidence
+    is_right, doubts = answers.are_right(sample.labels), []
+    interval = interval_from_labels(is_right, answers.confidence, everyone, sample.subjects)
+    gap = abs(answers.confidence.mean() - everyone.mean()) - 1e-6
+    if gap > _DEVIATIONS_OF_A_RANDOM_SAMPLE * everyone.std() / len(sample) ** 0.5:
+        doubts.append("The labelled images are too unlike the others to be a random sample.")
+    labelled = Tally.of(is_right, sample.subjects)
+    return replace(found, labelled=labelled, interval=interval, doubts=doubts)
 
 
-def _chosen_and_unfamiliar(
-    inputs: Inputs, answers: Answers, embed: Embedder, rule: Familiarity | None, count: int
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """The rows worth labelling, and those beyond the rule, furthest first. One pass serves both."""
-    wanted = np.sort(candidates(answers.margin, count))
-    rows = wanted if rule is None else np.arange(len(inputs))
-    is_wanted, kept, measured = np.isin(rows, wanted), [], []
-    for piece in embed(take(inputs, rows)):
-        here, is_wanted = np.split(is_wanted, [len(piece)])
-        kept.append(piece[here])
-        if rule is not None:
-            measured.append(rule.distances(piece))
-    vectors = np.concatenate(kept)
-    chosen = worth_labelling(answers.margin, lambda some: vectors[wanted.searchsorted(some)], count)
+def _shares(model: Predictor, reference: Reference | None) -> dict[str, float] | None:
+    counts = np.array(model.record.data.class_counts if isinstance(model, Model) else [])
+    shares = reference.shares if reference else counts / counts.sum()
+    return dict(zip(model.classes, shares.tolist(), strict=False)) or None
+
+
+def _digests(inputs: Inputs) -> set[str | bytes]:
+    if isinstance(inputs, Images):
+        return {inputs.digest(row) for row in range(len(inputs))}
+    return {row.tobytes() for row in inputs}
+
+
+def _embedded(
+    inputs: Inputs, rows: np.ndarray, embed: Embedder, rule: Familiarity | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The vectors of `rows`, and every input's distance if there is a rule, from one pass."""
     if rule is None:
-        return chosen, None
-    distances = np.concatenate(measured)
-    beyond = np.flatnonzero(~(distances <= rule.threshold))
-    return chosen, beyond[np.argsort(-distances[beyond], kind="stable")]
+        return np.concatenate(list(embed(take(inputs, rows)))), np.empty(0)
+    is_wanted, vectors, distances = np.isin(np.arange(len(inputs)), rows), [], []
+    for piece in embed(inputs):
+        here, is_wanted = np.split(is_wanted, [len(piece)])
+        vectors.append(piece[here])
+        distances.append(np.nan_to_num(rule.distances(piece), nan=1e30))
+    return np.concatenate(vectors), np.concatenate(distances)
 
 
-def _with_cue_changes(found: Check, images: Images, reference: Reference) -> Check:
-    cues = [] if reference.cues is None else cue_changes(reference.cues, images)
-    if cues:
-        return replace(found, cues=cues)
-    why = f"Which cues have changed. That takes {FEWEST_IMAGES} images on each side."
-    return replace(found, not_given=[*found.not_given, why])
-
-
-def _with_accuracy(found: Check, model: Predictor, reference: Reference) -> Check:
-    agreeing = None if reference.agreement is None else agreement(model, found.inputs)
-    shortcuts = leaned_on(found.reliance, len(found.classes))
-    estimate = accuracy_range(
-        reference.confidence,
-        reference.correct,
-        found.answers.confidence,
-        unfamiliar=found.unfamiliar or 0.0,
-        agreement_drop=None if agreeing is None else (reference.agreement or 0) - agreeing,
-        shortcut_flips=max((rate for _, rate in shortcuts), default=0.0),
-    )
-    labelled = len(reference.correct)
-    return replace(
-        found,
-        estimated_accuracy=estimate,
-        known_accuracy=Tally(int(reference.correct.sum()), labelled) if labelled else None,
-        doubts=_doubts(found, labelled, shortcuts) + [_ADAPTED] * _is_adapted(model),
-    )
-
-
-def _is_adapted(model: Predictor) -> bool:
-    record = getattr(model, "record", None)
-    return record is not None and bool(record.recipe.value("adapt"))
-
-
-def _doubts(found: Check, labelled: int, shortcuts: list[tuple[str, float]]) -> list[str]:
+def _doubts(
+    found: Check, reference: Reference, shortcuts: dict[str, float], has_donors: bool
+) -> list[str]:
     doubts, units = [], f"{found.unit}s"
     if found.unfamiliar is None:
         doubts.append(f"Unfamiliar {units} could not be looked for.")
-    elif found.unfamiliar > RULES.most_unfamiliar:
+    elif found.unfamiliar > _MOST_UNFAMILIAR:
         doubts.append(
             f"{found.unfamiliar:.0%} of the {units} are unfamiliar, and on those a model can be "
             "confident and wrong."
         )
     if shortcuts:
-        cue, rate = shortcuts[0]
+        cue, rate = next(iter(shortcuts.items()))
         doubts.append(
             f"The model leans on {cue}: changing that alone flips {rate:.0%} of its answers. "
-            f"Only labels can show whether {cue} still goes with the class here."
+            f"Only labels can show whether {cue} still goes with the label here."
         )
     elif isinstance(found.inputs, Images) and not found.reliance:
-        why = "" if found.count >= RULES.fewest_images else ", as the images are too few"
-        doubts.append(f"Whether the model leans on a shortcut was not measured{why}.")
-    if labelled < RULES.fewest_labelled:
+        doubts.append("Whether the model leans on a shortcut was not measured.")
+    # New images that all share one colour offer no other colour to try.
+    changed = {cue.name for cue in found.changed_cues} & set(found.reliance)
+    if not has_donors and (untried := sorted(changed - {*reference.harmless, *shortcuts})):
         doubts.append(
-            f"It rests on {labelled} labelled {found.unit}(s), and needs {RULES.fewest_labelled} "
-            "that the model was not trained on. Give more with --reference."
+            f"Cues that the model may lean on have changed ({', '.join(untried)}). To try their "
+            "old values, give labelled images with --reference."
         )
-    if found.count < RULES.fewest_images:
+    if (count := reference.held_out.count) < _FEWEST:
         doubts.append(
-            f"It rests on {found.count} new {found.unit}(s), and needs {RULES.fewest_images}."
+            f"It rests on {counted(count, f'labelled {found.unit}')}, and needs {_FEWEST} that the "
+            "model was not trained on. Give more with --reference."
+        )
+    if found.count < _FEWEST:
+        doubts.append(
+            f"It rests on {counted(found.count, f'new {found.unit}')}, and needs {_FEWEST}."
         )
     return doubts

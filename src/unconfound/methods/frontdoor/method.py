@@ -6,10 +6,11 @@ In training, x' is another image with a like label, seen through a branch too we
 the branch takes up the shortcut. Prediction averages E[y] over draws of x' from P(x').
 """
 
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -158,6 +159,17 @@ class FrontDoor(Method):
     def fill_bank(self, encoded: Tensor) -> None:
         """Draw x' from a distribution fitted to these, so that the model keeps no image's own."""
         self.bank.copy_(torch.from_numpy(synthetic(encoded.float().cpu().numpy())))
+
+    def without_encoder(self) -> Self:
+        if isinstance(self.mediator, mediators.MapVaeMediator):
+            raise UnconfoundError(
+                "The map-vae mediator lies inside the encoder, so such a model cannot be adapted "
+                "to a site. Fit with another mediator, or without a target."
+            )
+        head = super().without_encoder()
+        head.mediator = copy.copy(self.mediator)
+        object.__setattr__(head.mediator, "encoder", head.encoder)
+        return head
 
     def represent(self, x: Tensor) -> Tensor:
         return self.mediator.centre(self.mediator.encode(x))
