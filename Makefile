@@ -3,7 +3,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALLED := .venv/.installed
 NEW_ENOUGH := -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or later is needed. Name one, as in: make PYTHON=python3.12')"
 
-.PHONY: install demo test lint format
+.PHONY: install demo test test-oldest lint format
 
 install: $(INSTALLED)
 
@@ -18,6 +18,13 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# The same tests, with the lowest version of each dependency that pyproject.toml allows.
+test-oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > .venv-oldest/lowest.txt
+	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/lowest.txt --editable ".[dev]"
+	.venv-oldest/bin/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

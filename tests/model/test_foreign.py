@@ -186,3 +186,21 @@ def test_a_hugging_face_classifier_answers_as_in_transformers(tmp_path):
     network.vit.save_pretrained(tmp_path)
     with pytest.raises(UnconfoundError, match="no trained head"):
         probabilities(tmp_path)
+
+
+def test_sigmoids_of_one_class_do_not_add_up():
+    def sigmoids(images):
+        return np.tile([0.9, *[0.3] * 5], (len(images), 1))
+
+    np.testing.assert_allclose(probabilities(sigmoids, classes=list("abbbbb"))[0], [0.75, 0.25])
+
+
+@pytest.mark.parametrize(("score", "second"), [([0.8], 0.8), (0.8, 0.8), ([-np.log(4)], 0.2)])
+def test_a_single_output_is_the_score_of_the_second_class(score, second):
+    found = probabilities(lambda images: np.array([score] * len(images)), classes=["no", "yes"])
+    np.testing.assert_allclose(found, [[1 - second, second]] * len(PIXELS))
+
+
+def test_an_onnx_file_needs_no_suffix(tmp_path):
+    bare = write_onnx(tmp_path, classes=COLOURS).rename(tmp_path / "model")
+    assert (probabilities(bare, classes=None).argmax(1) == LABELS).all()

@@ -118,7 +118,9 @@ def read_for(
 
 
 def is_onnx(path: Path) -> bool:
-    return path.suffix.lower() in (".onnx", ".ort") and not path.is_dir()
+    """By its suffix, or because it is a file: all other models are folders."""
+    is_bare_file = not path.suffix and path.is_file()
+    return is_bare_file or (path.suffix.lower() in (".onnx", ".ort") and not path.is_dir())
 
 
 def _is_hugging_face(path: Path) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from unconfound.backbones.hub import first_line
 from unconfound.console import progress
@@ -19,7 +19,7 @@ from unconfound.targets import Classes
 _IMAGES_AT_ONCE = 8
 _ROUNDING = 0.01  # of a sum of half-precision probabilities
 
-# RGB images to N x outputs: probabilities, or logits.
+# RGB images to N x outputs: probabilities, sigmoids or logits. Two classes may have one output.
 Scorer = Callable[[list[Image.Image]], Any]
 
 
@@ -39,6 +39,7 @@ class ForeignClassifier(Predictor):
             )
         self.task = Classes(tuple(numbers))
         self._class_of = np.array([numbers[name] for name in names])
+        self._gives_logits = False  # until a score is seen that no probability could be
 
     @property
     def image_size(self) -> Size | None:
@@ -51,11 +52,22 @@ class ForeignClassifier(Predictor):
         with progress("Predicting", len(inputs)) as advance:
             for start in range(0, len(inputs), _IMAGES_AT_ONCE):
                 rows = range(start, min(start + _IMAGES_AT_ONCE, len(inputs)))
-                by_output = _as_probabilities(self._scores([self._read(inputs, r) for r in rows]))
-                by_class = np.zeros((len(rows), len(self.classes)))
-                np.add.at(by_class.T, self._class_of, by_output.T)
+                scores = self._scores([self._read(inputs, row) for row in rows])
                 advance(len(rows))
-                yield by_class
+                yield self._probabilities(scores)
+
+    def _probabilities(self, scores: np.ndarray) -> np.ndarray:
+        self._gives_logits |= not ((scores >= 0) & (scores <= 1 + _ROUNDING)).all()
+        if scores.shape[1] == 1:  # the score of the second class
+            second = expit(scores) if self._gives_logits else scores.clip(max=1)
+            scores = np.hstack([1 - second, second])
+        elif self._gives_logits:
+            scores = softmax(scores, axis=1)
+        # Probabilities of one class add up. Sigmoids are independent, so its highest one counts.
+        merge = np.add if np.allclose(scores.sum(1), 1, atol=_ROUNDING) else np.maximum
+        by_class = np.full((len(scores), len(self.classes)), np.finfo(float).tiny)
+        merge.at(by_class.T, self._class_of, scores.T)
+        return by_class / by_class.sum(1, keepdims=True)
 
     def _read(self, images: Images, row: int) -> Image.Image:
         traits = images.traits(row)
@@ -70,24 +82,19 @@ class ForeignClassifier(Predictor):
                 f"{self.name} failed on a batch of images: {first_line(error)}. "
                 "It must turn a list of RGB images into an N x classes array."
             ) from error
-        if scores.shape != (len(batch), len(self._class_of)):
+        if len(self._class_of) == 2 and scores.size == len(batch):
+            scores = scores.reshape(-1, 1)
+        elif scores.shape != (len(batch), len(self._class_of)):
             raise UnconfoundError(
                 f"{self.name} gives scores of shape {scores.shape} for {len(batch)} image(s), and "
                 f"{len(self._class_of)} classes are named. It must give a row for each image, and "
-                "--classes must name each column, in order."
+                "--classes must name each column, in order. For one column, name two classes."
             )
         if not np.isfinite(scores.max(1)).all():  # A single log-probability may be -inf.
             raise UnconfoundError(
                 f"{self.name} gives scores that are NaN or infinite. Check its preprocessing."
             )
         return scores
-
-
-def _as_probabilities(scores: np.ndarray) -> np.ndarray:
-    sums = scores.sum(1, keepdims=True)
-    if (scores >= 0).all() and np.allclose(sums, 1, atol=_ROUNDING):
-        return scores / sums
-    return softmax(scores, axis=1)
 
 
 def missing_classes(name: str) -> UnconfoundError:

@@ -52,8 +52,19 @@ class ZeroShotPrior(Step):
             "so those names count for little. To say what one means, add --describe NAME=TEXT."
         ]
 
+    @property
+    def _described(self) -> dict[str, str]:
+        """On the command line, either side of CLASS=TEXT may hold an equals sign of its own."""
+        classes, described = self.setup.data.classes, {}
+        for name, text in self.setup.config.describe.items():
+            while name not in classes and "=" in name:
+                name, _, more = name.rpartition("=")
+                text = f"{more}={text}"
+            described[name] = text
+        return described
+
     def requested(self, method: str) -> bool:
-        setup, described = self.setup, self.setup.config.describe
+        setup, described = self.setup, self._described
         if unknown := [repr(name) for name in described if name not in setup.data.classes]:
             raise UnconfoundError(
                 f"--describe names {some_of(unknown)}, but the classes are "
@@ -72,7 +83,7 @@ class ZeroShotPrior(Step):
     def apply(self, job: TrainingJob, value: bool) -> TrainingJob:
         setup, data = self.setup, job.data
         assert setup.lens is not None and setup.lens.text is not None
-        described = setup.config.describe
+        described = self._described
         pairs = zip(setup.data.classes, as_words(setup.data.classes), strict=True)
         names = [described.get(name) or words for name, words in pairs]
         is_distinct = torch.tensor([names.count(name) == 1 for name in names])
