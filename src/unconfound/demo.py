@@ -21,7 +21,7 @@ from unconfound.model.folder import FILES, REPORT
 from unconfound.model.record import Record
 from unconfound.model.summary import summarise
 from unconfound.outputs import LEDGER, OutputFolder
-from unconfound.report.comparison import comparison_picture
+from unconfound.report.demo import comparison_picture
 
 METHODS = ("erm", "csg-ind", "frontdoor", "auto")
 _SIDE = 16

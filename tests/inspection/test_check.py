@@ -3,6 +3,7 @@ import html
 import json
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,10 +15,10 @@ from unconfound.cli import run
 from unconfound.commands.evidence import add_reference
 from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
+from unconfound.inspection.check.active_learning import worth_labelling
 from unconfound.inspection.check.changes import NamedChange
-from unconfound.inspection.check.labelling import worth_labelling
 from unconfound.inspection.check.reference import Reference, own_embedder
-from unconfound.inspection.check.running import check_inputs
+from unconfound.inspection.check.run import check_inputs
 from unconfound.model.storage import load_model, save_model
 from unconfound.report.check import check_report
 
@@ -173,3 +174,49 @@ def test_each_image_is_embedded_once_for_labelling_and_familiarity(model):
     expected = worth_labelling(found.answers.margin, vectors, 5)
     assert found.to_label.tolist() == expected.tolist()
     assert set(found.unfamiliar_rows) == set(np.flatnonzero(loaded.familiarity.unfamiliar(vectors)))
+
+
+def test_samples_of_the_training_distribution_raise_no_alarm(tmp_path):
+    Classifier("erm", epochs=10).fit(*toy.blobs(300)).save(tmp_path)
+    checks = [commands.check(tmp_path, toy.blobs(40, seed=seed)[0]) for seed in range(1, 13)]
+    assert sum(not found.verdict.startswith("No sign") for found in checks) <= 1
+
+
+def test_a_random_sample_of_labels_gives_the_interval_and_no_other_will_do(model, files, tmp_path):
+    commands.check(model, files, out=tmp_path, to_label=8, reliance=False)
+
+    def check_with(name, label_of):
+        _, *rows = csv.reader((tmp_path / name).read_text().splitlines())
+        typed = [f"{path},{label_of(int(Path(path).parent.name))}" for path, _ in rows[:20]]
+        (tmp_path / name).write_text("\n".join(["path,label", *typed, *map(",".join, rows[20:])]))
+        return commands.check(model, files, labels=tmp_path / name, to_label=8, reliance=False)
+
+    found = check_with("random-sample.csv", lambda label: (label + 1) % 3)
+    assert (found.labelled.correct, found.labelled.count) == (0, 20)
+    assert found.estimated_accuracy[1] < 0.2 and "probably less" in found.verdict
+    with pytest.raises(UnconfoundError, match="harder than most"):
+        check_with("to-label.csv", int)
+    images, labels = toy.bars(150)
+    trained = load_model(model).seen.contains(read_unlabelled(images))
+    with pytest.raises(UnconfoundError, match="learnt from every image"):
+        commands.check(model, NOISE, labels=(images[trained], labels[trained]), reliance=False)
+
+
+def test_adapting_makes_a_site_familiar_but_only_labels_settle_its_threshold(tmp_path):
+    def site(offset, seed):
+        x, y = toy.blobs(200, classes=2, seed=seed)
+        return x + np.float32(offset) * (np.arange(8) > 1), y
+
+    def check(name, offset):
+        return commands.check(tmp_path / name, site(offset, seed=3)[0])
+
+    aims = {"positive": "1", "sensitivity": 0.8}
+    Classifier("erm", epochs=10, **aims).fit(*site(0, seed=0)).save(tmp_path / "model")
+    commands.adapt(tmp_path / "model", site(4, seed=1)[0], tmp_path / "moved")
+    commands.adapt(tmp_path / "model", site(4, seed=1)[0], tmp_path / "set", labels=site(4, seed=2))
+    before, after = check("model", 4), check("moved", 4)
+    assert before.unfamiliar > 0.9 > 0.1 > after.unfamiliar
+    assert after.shift == before.shift > 0 and after.estimated_accuracy[0] < 0.8
+    assert "threshold is in doubt" in before.text() and after.threshold_in_doubt
+    assert not check("model", 0).threshold_in_doubt and not check("set", 4).threshold_in_doubt
+    assert check("set", 0).threshold_in_doubt

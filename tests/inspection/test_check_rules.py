@@ -3,7 +3,7 @@ import pytest
 
 from unconfound.inspection.answers import Answers
 from unconfound.inspection.check.accuracy import interval_from_labels
-from unconfound.inspection.check.labelling import candidates, worth_labelling
+from unconfound.inspection.check.active_learning import candidates, worth_labelling
 from unconfound.stats.intervals import wilson
 from unconfound.targets import Classes
 

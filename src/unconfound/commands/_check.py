@@ -33,7 +33,7 @@ from unconfound.errors import UnconfoundError
 from unconfound.inspection.check.changes import PhraseCounts, own_views
 from unconfound.inspection.check.reference import Embedder, Reference, own_embedder
 from unconfound.inspection.check.result import Check
-from unconfound.inspection.check.running import check_inputs, with_labels
+from unconfound.inspection.check.run import check_inputs, with_labels
 from unconfound.inspection.gallery import Gallery
 from unconfound.inspection.reliance import Donors
 from unconfound.model import Model

@@ -46,8 +46,9 @@ class Explained:
     def text(self) -> str:
         if self.explanation is None:
             return "No image could be read, so nothing was written."
+        sure = "" if self.explanation.task.name == "number" else " ({confidence:.0%})"
         lines = [
-            f"{image['path']}: {image['label']} ({image['confidence']:.0%})"
+            ("{path}: {label}" + sure).format(**image)
             for image in explanation_figures(self.explanation)["images"]
         ]
         lines += [reliance_sentence(self.explanation), f"Open {self.folder / PAGE} to see why."]

@@ -16,7 +16,7 @@ from unconfound.inspection.evaluation.attributes import attribute_named
 from unconfound.inspection.validation.folds import reportable_attributes
 from unconfound.inspection.validation.plan import make_plan
 from unconfound.inspection.validation.result import CrossValidation
-from unconfound.inspection.validation.running import cross_validate
+from unconfound.inspection.validation.run import cross_validate
 from unconfound.inspection.validation.wording import command_line
 from unconfound.pipeline.checkpoints import checkpoints
 from unconfound.pipeline.config import Config

@@ -101,15 +101,11 @@ def read_for(
     """Labelled data as the model names and decodes it. `partly` allows a list with blank labels."""
     from unconfound.data.checking import without_bad
     from unconfound.data.images import decoded_with
-    from unconfound.data.lists import read_list
-    from unconfound.data.reading import examples_of, read_labelled
+    from unconfound.data.reading import read_labelled, read_partly_labelled
 
     hints = replace(hints, task=model.task.name)
-    if partly and isinstance(data, str | os.PathLike) and Path(data).expanduser().is_file():
-        listing = read_list(Path(data).expanduser(), hints, partly_labelled=True)
-        if not listing.paths:
-            raise UnconfoundError(f"{data} has no labels yet. Fill some in.")
-        examples = examples_of(listing)
+    if partly:
+        examples = read_partly_labelled(data, hints)
     else:
         examples = read_labelled(*(data if isinstance(data, tuple) else [data]), hints=hints)
     refuse_unknown_labels(examples, model)

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from unconfound.console import progress
+from unconfound.console import note, progress
 from unconfound.data.arrays import as_embeddings, as_numpy, is_one_image, is_torch
 from unconfound.data.examples import Examples
 from unconfound.data.formats import has_image_suffix, starts_like_an_image, suffix_of
 from unconfound.data.hints import NO_COLUMN, NO_HINTS, Hints
 from unconfound.data.images import Images, Inputs
 from unconfound.data.label_arrays import as_text, with_labels
+from unconfound.data.labels import NO_LABEL
 from unconfound.data.layouts import read_folder
 from unconfound.data.listing import Listing, say_what_was_read
 from unconfound.data.lists import read_list, read_paths
@@ -58,6 +59,24 @@ def read_labelled(
     if subjects is not None:
         examples = replace(examples, subjects=as_text(subjects, "subjects", len(examples)))
     return examples
+
+
+def read_partly_labelled(given: Any, hints: Hints) -> Examples:
+    """Any labelled data, or a list that someone has filled in. Its blank rows are left out."""
+    is_list = _is_path(given) and suffix_of(os.fspath(given)) in LIST_SUFFIXES
+    if not (is_list and (path := Path(given).expanduser()).is_file()):
+        return read_labelled(*(given if isinstance(given, tuple) else [given]), hints=hints)
+    listing = read_list(path, hints, partly_labelled=True)
+    if not listing.paths:
+        raise UnconfoundError(f"{given} has no labels yet. Fill them in, or leave the list out.")
+    if listing.task == "labels" and listing.left_out.get(NO_LABEL):
+        raise UnconfoundError(
+            f"In {given}, a blank row could be an image with no label, or one that nobody has "
+            "looked at. Write 'none' for the first kind, and delete the rows of the second."
+        )
+    skipped = sum(map(len, listing.left_out.values()))
+    note(f"Read {len(listing.paths)} label(s) from {given}; {skipped} row(s) have none.")
+    return examples_of(listing)
 
 
 def examples_of(

@@ -5,7 +5,6 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,9 +26,12 @@ from unconfound.data.leaks import (
     say_what_stays_together,
     with_groups_as_subjects,
 )
-from unconfound.data.lists import read_list
 from unconfound.data.names import composed
-from unconfound.data.reading import examples_of, read_labelled, read_unlabelled
+from unconfound.data.reading import (
+    read_labelled,
+    read_partly_labelled,
+    read_unlabelled,
+)
 from unconfound.data.sources import join
 from unconfound.data.splits import split_part
 from unconfound.errors import UnconfoundError
@@ -221,17 +223,7 @@ def _read_validation(everything: Examples, val: Any, hints: Hints) -> Examples |
 
 
 def read_target_labels(given: Any, hints: Hints) -> Examples:
-    if isinstance(given, str | os.PathLike) and os.path.isfile(path := Path(given).expanduser()):  # noqa: PTH113 (never raises)
-        listing = read_list(path, hints, partly_labelled=True)
-        if not listing.paths:
-            raise UnconfoundError(
-                f"{given} has no labels yet. Fill them in, or leave the list out."
-            )
-        skipped = sum(map(len, listing.left_out.values()))
-        note(f"Read {len(listing.paths)} target label(s) from {given}; {skipped} row(s) have none.")
-        examples = examples_of(listing)
-    else:
-        examples = read_labelled(*(given if isinstance(given, tuple) else [given]), hints=hints)
+    examples = read_partly_labelled(given, hints)
     if (part := split_part(examples, "train")) is None:
         raise UnconfoundError(
             "The target labels have splits, but none called train. "

@@ -55,12 +55,15 @@ class Curve:
     y: Axis
 
 
-def training_curves(history: list[dict[str, Any]]) -> list[Curve]:
+def training_curves(history: list[dict[str, Any]], score: str = "accuracy") -> list[Curve]:
     """One small chart for each quantity, because their scales have nothing in common."""
     kept = np.unique(np.linspace(0, len(history) - 1, _MOST_POINTS).round().astype(int))
     series: dict[str, list[Point]] = {}
     for check in (history[index] for index in kept):
-        values = {f"Validation {key}": check.get(key) for key in ("accuracy", "loss")}
+        values = {
+            f"Validation {score}": check.get("accuracy"),
+            "Validation loss": check.get("loss"),
+        }
         values |= {f"Training: {name.replace('_', ' ')}": v for name, v in check["terms"].items()}
         for title, value in values.items():
             if value is not None and math.isfinite(value):
@@ -68,7 +71,7 @@ def training_curves(history: list[dict[str, Any]]) -> list[Curve]:
     epochs = Axis.around([0, history[-1]["epoch"]])
     curves = []
     for title, points in list(series.items())[:_MOST_CURVES]:
-        is_accuracy = title == "Validation accuracy"
+        is_accuracy = title == f"Validation {score}"
         in_view = [0.8, 1] if is_accuracy else [0]  # A tight axis would make noise look like news.
         heights = Axis.around([*in_view, *(y for _, y in points)], is_accuracy)
         curves.append(Curve(title, points, epochs, heights))

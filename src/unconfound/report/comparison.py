@@ -1,45 +1,58 @@
-"""The demo's picture: rows of images, with each model's answers beneath them."""
+"""The part of an evaluation's report that compares two models."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from typing import Any
 
-from PIL import Image, ImageDraw, ImageFont
+import numpy as np
 
-_TILE, _GAP, _TITLES, _TEXT_ROW = 72, 8, 150, 44
-_INK, _RIGHT, _WRONG = "#1f2430", "#17703a", "#b3261e"
+from unconfound.data.images import Images
+from unconfound.inspection.evaluation.comparison import Comparison, largest
+from unconfound.report.pictures import optional, pictures, short_path
+from unconfound.stats.folds import balanced_rows
+
+_MOST_ROWS = 20
+_MOST_PICTURES = 8  # of each kind of disagreement
 
 
-def comparison_picture(
-    images: Mapping[str, Sequence[Path]],
-    answers: Mapping[str, Sequence[str | None]],
-    truth: Sequence[str],
-) -> Image.Image:
-    step = _TILE + _GAP
-    size = (
-        _TITLES + len(truth) * step + _GAP,
-        2 * _GAP + len(images) * step + len(answers) * _TEXT_ROW,
-    )
-    picture = Image.new("RGB", size, "white")
-    pen = ImageDraw.Draw(picture)
-    title_font, answer_font = ImageFont.load_default(22), ImageFont.load_default(28)
-    top = 2 * _GAP
-    for title, files in images.items():
-        pen.text((2 * _GAP, top + _TILE / 2), title, _INK, title_font, anchor="lm")
-        for column, file in enumerate(files):
-            with Image.open(file) as image:
-                tile = image.resize((_TILE, _TILE), Image.Resampling.NEAREST)
-            picture.paste(tile, (_TITLES + column * step, top))
-        top += step
-    for title, labels in answers.items():
-        middle = top + _TEXT_ROW / 2 - _GAP / 2
-        pen.text((2 * _GAP, middle), title, _INK, title_font, anchor="lm")
-        for column, (label, true_label) in enumerate(zip(labels, truth, strict=True)):
-            centre = _TITLES + column * step + _TILE / 2
-            is_right, label = label == true_label, label or "?"
-            pen.text(
-                (centre, middle), label, _RIGHT if is_right else _WRONG, answer_font, anchor="mm"
-            )
-            if not is_right:  # Struck through, for readers who cannot tell red from green.
-                pen.line([centre - 14, middle + 6, centre + 14, middle - 6], _WRONG, 2)
-        top += _TEXT_ROW
-    return picture
+def comparison_charts(comparison: Comparison, missing: list[str]) -> dict[str, Any]:
+    tables: dict[str, list[Any]] = {
+        "Class": [((name,), difference) for name, difference in comparison.per_class],
+        "Group": [((name,), difference) for name, difference in comparison.per_group],
+        "Class and group": comparison.per_cell,
+    }
+    disagreements = []
+    with optional("pictures of disagreements", missing):
+        disagreements = _disagreements(comparison)
+    return {
+        "comparison": comparison,
+        "tables": [(kind, largest(rows, _MOST_ROWS), len(rows)) for kind, rows in tables.items()],
+        "disagreements": disagreements,
+    }
+
+
+def _disagreements(comparison: Comparison) -> list[tuple[str, int, list[dict[str, Any]]]]:
+    images, labels = comparison.examples.inputs, comparison.labels
+    if not isinstance(images, Images):
+        return []
+
+    def cases(rows: np.ndarray) -> list[dict[str, Any]]:
+        shown = rows[balanced_rows(labels[rows], _MOST_PICTURES, np.random.default_rng(0))].tolist()
+        return [
+            {
+                "picture": picture,
+                "name": short_path(images.name(row)),
+                "label": str(labels[row]),
+                "answer": str(comparison.answers[row]),
+                "other_answer": str(comparison.other_answers[row]),
+            }
+            for row, picture in zip(shown, pictures(images, shown), strict=True)
+        ]
+
+    rows = comparison.disagreements
+    right = comparison.answers[rows] == labels[rows]
+    other_right = comparison.other_answers[rows] == labels[rows]
+    kinds = {
+        "Only this model is right": rows[right],
+        "Only the other is right": rows[other_right],
+        "Both are wrong, with different answers": rows[~right & ~other_right],
+    }
+    return [(kind, len(some), cases(some)) for kind, some in kinds.items() if len(some)]

@@ -10,7 +10,6 @@ from unconfound.inspection.evaluation.classes import weakest
 from unconfound.inspection.evaluation.number import NumberEvaluation
 from unconfound.inspection.metrics import Tally, leaned_on
 from unconfound.inspection.terminal import name_of
-from unconfound.report.against import against_charts
 from unconfound.report.charts import (
     PERCENT_AXIS,
     accuracy_histogram,
@@ -18,9 +17,9 @@ from unconfound.report.charts import (
     rankings,
     scatter,
 )
-from unconfound.report.drawing import overlay
+from unconfound.report.comparison import comparison_charts
 from unconfound.report.page import render
-from unconfound.report.pictures import Picture, optional, pictures, short_path, thumbnail
+from unconfound.report.pictures import Picture, optional, overlay, pictures, short_path, thumbnail
 
 _MOST_ROWS_OPEN = 20
 _MOST_CELLS_OPEN = 8
@@ -58,7 +57,7 @@ def evaluation_report(evaluation: BaseEvaluation, left_out: Sequence[str] = ()) 
         "evaluation.html",
         charts=evaluation_charts(evaluation, missing),
         leans_on=leaned_on(evaluation.reliance, len(own.classes) if own else 2),
-        against=own and own.against and against_charts(own.against, missing),
+        against=own and own.against and comparison_charts(own.against, missing),
         flips={cue: Tally(round(rate * tried), tried) for cue, rate in evaluation.reliance.items()},
         validation=own and own.validation_accuracy,
         missing=missing,

@@ -12,9 +12,8 @@ from torch import Tensor
 from unconfound.cues import get_cue
 from unconfound.cues.background import BACKGROUND
 from unconfound.inspection.explanation import Explanation, Grid
-from unconfound.report.drawing import enlarged, overlay, sheet
 from unconfound.report.page import render
-from unconfound.report.pictures import Picture, short_path
+from unconfound.report.pictures import Picture, enlarged, overlay, sheet, short_path
 
 COUNTERFACTUALS = "counterfactuals.png"
 _PANEL_SIDE = 224

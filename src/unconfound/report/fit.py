@@ -36,6 +36,7 @@ def fit_report(model: Model, evidence: Evidence | None) -> str:
     audit, validation = (evidence.audit, evidence.validation) if evidence else (None, None)
     shown = evidence.examples if evidence and model.gallery else None
     settings = record.settings | vars(model.method.settings)
+    score = "gain over a blind guess" if model.task.name == "number" else model.task.score_name
     return render(
         "fit.html",
         model=model,
@@ -47,7 +48,7 @@ def fit_report(model: Model, evidence: Evidence | None) -> str:
         audit=audit,
         galleries=galleries(audit, shown, missing) if audit else [],
         charts=validation and evaluation_charts(validation, missing, shown is not None),
-        curves=training_curves(record.history),
+        curves=training_curves(record.history, score),
         backbone=spec.backbone and _shareable(spec.backbone),
         settings={name: _shareable(value) for name, value in sorted(settings.items())},
         missing=missing,

@@ -16,9 +16,9 @@ from unconfound.inspection.check.accuracy import with_sampling_error
 from unconfound.inspection.check.changes import CueChange, NamedChange
 from unconfound.inspection.metrics import Tally
 from unconfound.inspection.terminal import MOST_ROWS, counted, name_of, paragraphs, table
-from unconfound.model.decision import Decision
 from unconfound.stats.intervals import Interval
 
+MOST_UNFAMILIAR = 0.25
 _RANDOM_SAMPLE = 50
 _DROP_THAT_MATTERS = 0.1
 _LINE = 100
@@ -29,7 +29,6 @@ class Check:
     inputs: Inputs
     answers: Answers
     to_label: np.ndarray  # rows, the least sure first
-    decision: Decision
     known_accuracy: Tally | None = None
     known_shares: dict[str, float] | None = None
     known_as: str = "training"  # what the new images are compared with: training or reference
@@ -39,6 +38,7 @@ class Check:
     doubts: list[str] = field(default_factory=list)  # why the range cannot be trusted
     unfamiliar_rows: np.ndarray | None = None  # the least familiar first
     shift: float | None = None
+    threshold_in_doubt: bool = False
     cues: list[CueChange] = field(default_factory=list)
     named_changes: list[NamedChange] = field(default_factory=list)
     reliance: dict[str, float] = field(default_factory=dict)
@@ -90,32 +90,43 @@ class Check:
         return rows[:most]
 
     @property
-    def verdict(self) -> str:
+    def drop(self) -> str | None:
+        """Whether the accuracy "is probably" or "may be" lower. Sampling error alone is no sign."""
         known, estimate = self.known_accuracy, self.estimated_accuracy
-        if estimate is None:
+        if known is None or estimate is None:
+            return None
+        if estimate[1] < known.interval[0]:
+            return "is probably"
+        lowest = self.labelled.accuracy if self.labelled else (self.expected or estimate)[0]
+        is_low = lowest < min(known.accuracy - _DROP_THAT_MATTERS, known.interval[0])
+        return "may be" if is_low else None
+
+    @property
+    def raises_alarm(self) -> bool:
+        """Whether anything says that these images are unlike the known ones."""
+        is_unfamiliar = (self.unfamiliar or 0) > MOST_UNFAMILIAR
+        return bool(self.drop or self.changed_cues or self.named_changes or is_unfamiliar)
+
+    @property
+    def verdict(self) -> str:
+        if self.estimated_accuracy is None:
             return "Without labelled images to compare with, the accuracy cannot be estimated."
         if self.doubts:
             return f"Label some of these {self.unit}s before you rely on the model here."
-        if known is None:
+        if self.known_accuracy is None:
             return "The labels give the accuracy here, but there is no earlier one to compare with."
-        # Each test allows for sampling error, which alone is no reason for alarm.
-        if estimate[1] < known.interval[0]:
-            return "The model is probably less accurate here than it was."
-        lowest = self.labelled.accuracy if self.labelled else (self.expected or estimate)[0]
-        if lowest < min(known.accuracy - _DROP_THAT_MATTERS, known.interval[0]):
-            return "The model may be less accurate here than it was."
+        if self.drop:
+            return f"The model {self.drop} less accurate here than it was."
         return "No sign was found that the model is much less accurate here."
 
     @property
     def threshold_doubt(self) -> str | None:
         """A threshold meets its aim only on images like those on which it was set."""
-        if not self.decision.aims.needs_labels:
-            return None
-        if self.shift == 0 and not self.changed_cues and self.verdict.startswith("No sign"):
+        if not self.threshold_in_doubt:
             return None
         return (
-            f"The model's threshold is in doubt, as these {self.unit}s were not shown to be like "
-            "those on which it was set. Set it anew with 'unconfound adapt --labels'."
+            f"The model's threshold is in doubt, as these {self.unit}s are unlike those on which "
+            "it was set. Set it anew with 'unconfound adapt --labels'."
         )
 
     @property
@@ -148,7 +159,7 @@ class Check:
             "estimated_accuracy": self.estimated_accuracy and list(self.estimated_accuracy),
             "trusted": self.is_trusted,
             "doubts": self.doubts,
-            "threshold_in_doubt": self.threshold_doubt is not None,
+            "threshold_in_doubt": self.threshold_in_doubt,
             "labelled_accuracy": self.labelled and self.labelled.to_json(),
             "reference_accuracy": self.known_accuracy and self.known_accuracy.to_json(),
             "shift": self.shift,
@@ -211,7 +222,8 @@ class Check:
             (name, *(f"{share:.1%}" for share in shares if share is not None))
             for name, *shares in self.share_rows(MOST_ROWS)
         ]
-        lines = table(("class", "answers", *[self.known_as] * bool(self.known_shares)), rows)
+        kind = "label" if self.answers.task.name == "labels" else "class"
+        lines = table((kind, "answers", *[self.known_as] * bool(self.known_shares)), rows)
         if len(rows) < (total := len(self.class_shares)):
             lines.append(f"These are {len(rows)} of {total:,}. --json lists them all.")
         return lines

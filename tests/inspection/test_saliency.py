@@ -5,7 +5,7 @@ import torch
 
 from unconfound.data.sources import ArrayImages
 from unconfound.inspection.saliency import branch_heat_maps, heat_maps
-from unconfound.report.drawing import overlay
+from unconfound.report.pictures import overlay
 
 CORNER = np.s_[:, :6, :6]  # the stamp and its rim: a sixteenth of the image
 

@@ -10,20 +10,21 @@ from unconfound.data.images import Images, Inputs, take
 from unconfound.errors import UnconfoundError
 from unconfound.inspection.answers import Answers
 from unconfound.inspection.check.accuracy import expected_accuracy, interval_from_labels, shift
+from unconfound.inspection.check.active_learning import candidates, worth_labelling
 from unconfound.inspection.check.changes import FEWEST_IMAGES
-from unconfound.inspection.check.labelling import candidates, worth_labelling
 from unconfound.inspection.check.reference import Embedder, Reference
-from unconfound.inspection.check.result import Check
+from unconfound.inspection.check.result import MOST_UNFAMILIAR, Check
 from unconfound.inspection.metrics import Tally, leaned_on
 from unconfound.inspection.reliance import Donors, cue_reliance
 from unconfound.inspection.terminal import counted
 from unconfound.model import Model
 from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Predictor
+from unconfound.stats.site_offset import site_offset
 
 _FEWEST = 20  # images on each side, for a range that can be trusted
-_MOST_UNFAMILIAR = 0.25
 _DEVIATIONS_OF_A_RANDOM_SAMPLE = 3.5
+_IMAGES_FOR_AN_OFFSET = 100
 _NO_REFERENCE = (
     "The accuracy, the unfamiliar images and what has changed. This model carries no summary of "
     "its training data. Give labelled images that it was not trained on with --reference."
@@ -45,7 +46,7 @@ def check_inputs(
     rows = candidates(answers.margin, to_label)
     vectors, distances = _embedded(inputs, rows, embed or model.probabilities_in_pieces, rule)
     chosen = rows[worth_labelling(answers.margin[rows], vectors, to_label)]
-    found = Check(inputs, answers, chosen, model.decision, known_shares=_shares(model, reference))
+    found = Check(inputs, answers, chosen, known_shares=_shares(model, reference))
     if reference is None:
         return replace(found, not_given=[_NO_REFERENCE])
     found = replace(found, known_accuracy=reference.held_out if reference.held_out.count else None)
@@ -77,7 +78,8 @@ def check_inputs(
     estimate = known.correct / max(1, known.count) - drop
     expected = expected_accuracy(estimate, found.shift or 0.0, flips)
     doubts = _doubts(found, reference, shortcuts, has_donors=training is not None)
-    return replace(found, expected=expected, doubts=doubts)
+    found = replace(found, expected=expected, doubts=doubts)
+    return replace(found, threshold_in_doubt=_doubts_threshold(model, found))
 
 
 def with_labels(found: Check, model: Predictor, sample: Examples) -> Check:
@@ -103,6 +105,19 @@ def with_labels(found: Check, model: Predictor, sample: Examples) -> Check:
         doubts.append("The labelled images are too unlike the others to be a random sample.")
     labelled = Tally.of(is_right, sample.subjects)
     return replace(found, labelled=labelled, interval=interval, doubts=doubts)
+
+
+def _doubts_threshold(model: Predictor, found: Check) -> bool:
+    """Whether the images come from elsewhere than those on which the threshold was set."""
+    if not model.decision.aims.needs_labels:
+        return False
+    if not (isinstance(model, Model) and model.site and model.statistics):
+        return found.raises_alarm or found.shift != 0
+    if model.record.target_labels is None:  # Its scores were moved, and its threshold was not.
+        return bool(model.site.offset.any() or found.raises_alarm or found.shift)
+    rows = np.random.default_rng(0).permutation(found.count)[:_IMAGES_FOR_AN_OFFSET]
+    features = np.concatenate(list(model.apply(model.features, take(found.inputs, rows))))
+    return bool(site_offset(model.statistics, features - model.site.offset.numpy()).any())
 
 
 def _shares(model: Predictor, reference: Reference | None) -> dict[str, float] | None:
@@ -137,7 +152,7 @@ def _doubts(
     doubts, units = [], f"{found.unit}s"
     if found.unfamiliar is None:
         doubts.append(f"Unfamiliar {units} could not be looked for.")
-    elif found.unfamiliar > _MOST_UNFAMILIAR:
+    elif found.unfamiliar > MOST_UNFAMILIAR:
         doubts.append(
             f"{found.unfamiliar:.0%} of the {units} are unfamiliar, and on those a model can be "
             "confident and wrong."
