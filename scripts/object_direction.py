@@ -1,4 +1,4 @@
-"""Add a DINOv2's object direction to those that ship with the package.
+"""Add a vision transformer's object direction to those that ship with the package.
 
     python scripts/object_direction.py facebook/dinov2-small PHOTOS
 
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from unconfound.backbones import views
 from unconfound.backbones.views.checkpoint import Checkpoint
-from unconfound.backbones.views.viewer import learn_direction
+from unconfound.backbones.views.extractor import learn_direction
 from unconfound.data.reading import read_unlabelled
 
 name, photos = sys.argv[1:]

@@ -7,20 +7,21 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from sklearn.datasets import load_sample_image
 
-from unconfound.backbones.views.lens import open_lens
+from unconfound.backbones.views.extractor import open_views
+from unconfound.backbones.views.objectness import threshold
 from unconfound.data.sources import PilImages
 
 WIDTH, HEIGHT, GAP, TITLE = 360, 240, 12, 36
 
 photo = Image.fromarray(load_sample_image("flower.jpg"))
 images = PilImages([photo])
-lens = open_lens("auto", "none", False, images, torch.device("cpu"))
-objectness = torch.tensor(lens.views(images, "float32")["objectness"])
-tower = lens.extractor.viewer.objects
+extractor = open_views("auto", "none", False, images, torch.device("cpu"), "float32")
+objectness = torch.tensor(extractor(images)["objectness"])
+tower, located = extractor.towers[0], (objectness, threshold(objectness))
 shown = {
     "the photo": np.ones((1, 1), bool),
-    "object view": tower.fine.object(objectness).view(tower.fine.grid, -1).numpy(),
-    "background view": tower.coarse.background(objectness).view(tower.coarse.grid, -1).numpy(),
+    "object view": tower.fine.object(*located).view(tower.fine.grid, -1).numpy(),
+    "background view": tower.coarse.background(*located).view(tower.coarse.grid, -1).numpy(),
 }
 
 picture = Image.new("RGB", (3 * WIDTH + 2 * GAP, HEIGHT + TITLE), "white")

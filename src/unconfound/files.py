@@ -1,7 +1,6 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
 import errno
-import hashlib
 import os
 import shutil
 import sys
@@ -18,12 +17,6 @@ from unconfound.errors import UnconfoundError
 def cache_folder() -> Path:
     chosen = os.environ.get("UNCONFOUND_CACHE")
     return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("unconfound")
-
-
-def cache_file(key: str, suffix: str) -> Path:
-    """A place in the cache that `unconfound cache` counts and clears."""
-    digest = hashlib.sha256(key.encode()).hexdigest()[:32]
-    return cache_folder() / "features" / f"unconfound-{digest}.{suffix}"
 
 
 @contextmanager

@@ -10,10 +10,10 @@ import tiny_backbones
 import torch
 import toy
 
-from unconfound import Classifier, UnconfoundError, UnconfoundWarning, commands
+from unconfound import Classifier, UnconfoundError, commands
 from unconfound.audit.naming import name_differences
 from unconfound.backbones import hub
-from unconfound.backbones.views import lens as lenses
+from unconfound.backbones.views import extractor
 from unconfound.backbones.views.text import TextEncoder
 from unconfound.cues.photo_features import PhotoFeatures
 from unconfound.pipeline.configure import make_config
@@ -137,21 +137,18 @@ def offline(monkeypatch):
     monkeypatch.setattr(hub, "_cached", lambda *_: None)
 
 
-def test_offline_the_audit_goes_on_with_what_is_there(towers, offline, monkeypatch):
+def test_a_failed_download_stops_the_work_and_names_the_way_out(towers, offline, monkeypatch):
     data = PIXELS[:20], LABELS[:20]
-    with pytest.warns(UnconfoundWarning, match="Only pixels are audited"):
-        assert commands.audit(data).standing_out is None
-    monkeypatch.setattr(lenses, "OBJECT_BACKBONE", towers["backbone"])
-    with pytest.warns(UnconfoundWarning, match="without words"):
-        found = commands.audit(data)
-    assert "background" in [cue.name for cue in found.cues] and "no words" in found.text()
-    with pytest.raises(UnconfoundError, match="Could not download"):
-        commands.audit(data, concepts="snow")
+    with pytest.raises(UnconfoundError, match=r"Could not download.*--backbone none"):
+        commands.audit(data)
+    monkeypatch.setattr(extractor, "OBJECT_BACKBONE", towers["backbone"])
+    with pytest.raises(UnconfoundError, match=r"Could not download.*siglip.*the light way"):
+        Classifier().fit(*data)
 
 
 def test_background_means_border_alone_where_there_are_no_views(towers):
     small = Classifier("erm", ignore="background", epochs=1).fit(*toy.bars(20)).record_
-    assert (small["request"]["ignore"], small["recipe"]["adjust"]) == (["border"], False)
+    assert (small["request"]["ignore"], small["recipe"].get("adjust", False)) == (["border"], False)
     settings = {"views": True, "copies": 1}
     record = (
         classifier(towers, settings, method="erm", ignore="background")
@@ -181,7 +178,7 @@ def test_a_description_stands_in_for_the_name(towers, monkeypatch):
     ("options", "said"),
     [
         ({"describe": {"7": "a cat"}}, "names '7', but the classes are"),
-        ({"describe": {"0": "a cat"}, "method": "erm"}, "needs a model that is anchored"),
+        ({"describe": {"0": "a cat"}, "method": "erm"}, "a model that is anchored"),
         ({"concepts": [" "]}, "1 to 200 characters"),
         ({"concepts": "snow", "settings": {"adjust": False}}, "removed by adjusting"),
         ({"settings": {"views": True}, "finetune": True}, "Views need"),

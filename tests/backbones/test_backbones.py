@@ -11,7 +11,6 @@ from tiny_backbones import MEAN, STD, write_dinov2, write_resnet, write_timm, wr
 from torch import nn
 
 from unconfound.backbones.pretrained import build_backbone, load_backbone, wrap_module
-from unconfound.console import UnconfoundWarning
 from unconfound.errors import UnconfoundError
 
 SIZE = (64, 96)
@@ -128,7 +127,7 @@ def test_the_fingerprint_follows_weights_normalisation_and_size(folders, tmp_pat
     original = fingerprint(folders / "dinov2")
     assert fingerprint(moved) == original
     others = {fingerprint(moved, SIZE), fingerprint(write_dinov2(tmp_path / "other", seed=1))}
-    (moved / "preprocessor_config.json").write_text('{"image_mean": 0.1}')
+    (moved / "preprocessor_config.json").write_text('{"image_mean": 0.1, "image_std": 0.2}')
     assert len({original, fingerprint(moved), *others}) == 4
 
 
@@ -222,11 +221,21 @@ def test_a_network_that_masks_at_random_is_refused_by_name(tmp_path):
         load_backbone(str(tmp_path))
 
 
-def test_a_missing_normalisation_is_assumed_aloud_and_by_family(folders, tmp_path):
+def test_a_missing_normalisation_is_not_guessed(folders, tmp_path):
     folder = shutil.copytree(folders / "siglip", tmp_path / "siglip")
     (folder / "preprocessor_config.json").unlink()
-    with pytest.warns(UnconfoundWarning, match="no preprocessor_config.json"):
-        assert load_backbone(str(folder)).architecture["std"] == [0.5] * 3
+    with pytest.raises(
+        UnconfoundError, match=r"needs image_mean and image_std in preprocessor_config"
+    ):
+        load_backbone(str(folder))
+
+
+def test_only_the_weights_that_the_library_names_are_read(folders, tmp_path):
+    folder = shutil.copytree(folders / "dinov2", tmp_path / "dinov2")
+    other = write_dinov2(tmp_path / "other", seed=1)
+    shutil.copy(other / "model.safetensors", folder / "model_old.safetensors")
+    found = load_backbone(str(folder), SIZE)(pixels())
+    torch.testing.assert_close(found, features_from_the_library(folders / "dinov2"))
 
 
 def test_no_kernels_are_fetched(folders, monkeypatch):

@@ -13,7 +13,6 @@ from tiny_backbones import write_dinov2, write_resnet, write_timm
 
 from unconfound.backbones import hub
 from unconfound.backbones.pretrained import load_backbone
-from unconfound.console import UnconfoundWarning
 from unconfound.data.sources import ArrayImages
 from unconfound.errors import UnconfoundError
 from unconfound.model.storage import load_model, save_model
@@ -86,16 +85,24 @@ def test_a_model_keeps_its_weights_when_the_main_branch_moves(remote, tmp_path):
     assert "cnn" not in str(error.value)
 
 
-def test_a_processor_that_the_cache_lacks_is_fetched_and_changes_no_saved_model(remote, tmp_path):
+def test_a_processor_that_the_cache_lacks_is_fetched_and_never_guessed(remote, tmp_path):
     write_dinov2(tmp_path / OLD)
     remote.download(NAME, ["config.json", "*.safetensors"])  # as AutoModel fills the cache
     remote.main = None
-    with pytest.warns(UnconfoundWarning, match="no preprocessor_config.json"):
-        expected = fit_and_save(tmp_path / "model")
+    with pytest.raises(UnconfoundError, match=r"normalised.*connect once"):
+        load_backbone(NAME)
     remote.main = NEW
     assert load_backbone(NAME).architecture["mean"] == [0.5, 0.4, 0.3]
-    found = load_model(tmp_path / "model").probabilities(PROBE)
-    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_a_gated_model_is_called_gated(remote, monkeypatch):
+    class Gated(huggingface_hub.errors.GatedRepoError):
+        def __init__(self, *arguments, **options):
+            raise self
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", Gated)
+    with pytest.raises(UnconfoundError, match=r"it is gated.*hf auth login"):
+        load_backbone(NAME)
 
 
 def test_further_files_are_fetched_on_request(remote, tmp_path):

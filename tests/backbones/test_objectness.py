@@ -9,4 +9,8 @@ from unconfound.backbones.views.objectness import GRID, Regrid, threshold
 def test_a_background_patch_overlaps_no_patch_of_the_object(grid):
     objectness = torch.randn(3, GRID * GRID, generator=torch.Generator().manual_seed(0))
     highest = F.adaptive_max_pool2d(objectness.unflatten(1, (GRID, GRID)), grid).flatten(1)
-    assert Regrid(grid).background(objectness).equal(highest <= threshold(objectness))
+    assert (
+        Regrid(grid)
+        .background(objectness, threshold(objectness))
+        .equal(highest <= threshold(objectness))
+    )

@@ -1,6 +1,6 @@
 """Changes in cues, and in words through stand-in views that take a dark image for night."""
 
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from unconfound.data.sources import ArrayImages
 from unconfound.inspection.check import changes
 from unconfound.inspection.check.changes import CueQuantiles, PhraseCounts
 
-VIEWS = SimpleNamespace(text=None, views=lambda images: images.array(range(len(images)), (2, 2)))
+VIEWS = Mock(text=None, side_effect=lambda images: images.array(range(len(images)), (2, 2)))
 
 
 def images(dark, count=100):

@@ -14,8 +14,7 @@ from unconfound.audit.predictions import Predictions
 from unconfound.audit.results import Audit
 from unconfound.audit.slices import SliceFeatures, find_weak_slices
 from unconfound.audit.view_cues import view_findings
-from unconfound.backbones.extraction import Precision
-from unconfound.backbones.views.lens import Lens
+from unconfound.backbones.views.extractor import ViewExtractor
 from unconfound.cues import cue_names, get_cue
 from unconfound.cues.photo_features import PhotoFeatures
 from unconfound.data.clusters import cluster_numbers, copy_numbers
@@ -40,11 +39,10 @@ def audit_examples(
     seed: int = 0,
     source: str = "DATA",
     target_source: str | None = None,
-    lens: Lens | None = None,
+    extractor: ViewExtractor | None = None,
     concepts: Sequence[str] = (),
-    precision: Precision | None = None,
 ) -> Audit:
-    """Score every cue and look for duplicates. Without `lens`, only the cues of pixels.
+    """Score every cue and look for duplicates. Without `extractor`, only the cues of pixels.
 
     The sources are used only in `next_command`.
     """
@@ -70,12 +68,9 @@ def audit_examples(
         findings = [Finding(n, get_cue(n).description, 1 / len(classes)) for n in cue_names()]
     else:
         findings = pixel_findings(images, rows, target, seed)
-        if lens is not None:
-            precision = precision or lens.extractor.choose_precision(images)
-            photos = PhotoFeatures(
-                lens.views(images.subset(indices), precision), lens.text, concepts
-            )
-            theirs = replace(photos, views=lens.views(target, precision)) if target else None
+        if extractor is not None:
+            photos = PhotoFeatures(extractor(images.subset(indices)), extractor.text, concepts)
+            theirs = replace(photos, views=extractor(target)) if target else None
             findings = _merged(findings, view_findings(photos, rows, theirs, seed))
     return Audit(
         classes=classes,
@@ -93,7 +88,7 @@ def audit_examples(
 def judge_images(
     audit: Audit,
     examples: Examples,
-    lens: Lens | None,
+    extractor: ViewExtractor | None,
     concepts: Sequence[str],
     answers: Predictions | None,
     label_check: bool,
@@ -104,24 +99,24 @@ def judge_images(
     assert isinstance(images, Images)
     labels, clusters = encode(examples.labels, audit.classes), cluster_numbers(examples)
 
-    def photos(lens: Lens, rows: np.ndarray) -> PhotoFeatures:
-        views = lens.views(images.subset(rows), lens.extractor.choose_precision(images))
-        return PhotoFeatures(views, lens.text, concepts)
+    def photos(extractor: ViewExtractor, rows: np.ndarray) -> PhotoFeatures:
+        views = extractor(images.subset(rows))
+        return PhotoFeatures(views, extractor.text, concepts)
 
     checked = LabelCheck(not_checked="The check was turned off.")
     if label_check:
-        if lens is None:
+        if extractor is None:
             features = LabelFeatures.of_edges(images, [cue.name for cue in audit.shortcuts])
         else:
-            features = LabelFeatures.of_objects(photos(lens, np.arange(len(images))))
+            features = LabelFeatures.of_objects(photos(extractor, np.arange(len(images))))
         checked = check_labels(images, features, labels, clusters, audit.classes, seed)
     if answers is None:
         return replace(audit, label_check=checked)
     rows = answers.rows
-    if lens is None:
+    if extractor is None:
         alike = SliceFeatures.of_pixels(images.subset(rows))
     else:
-        alike = SliceFeatures.of_views(photos(lens, rows))
+        alike = SliceFeatures.of_views(photos(extractor, rows))
     search = find_weak_slices(alike, answers, labels[rows], clusters[rows], audit.classes, seed)
     return replace(audit, label_check=checked, slice_search=search)
 

@@ -1,6 +1,7 @@
-"""Features and results kept between runs. Whatever goes wrong here costs time, never a result."""
+"""The one cache: features, graphs and results. A fault here costs time, never a result."""
 
 import hashlib
+import os
 import re
 import shutil
 import sqlite3
@@ -22,7 +23,7 @@ _CHECKSUM_BYTES = 8
 _TITLE = "title"
 _FAULTS = (sqlite3.Error, OSError, ValueError, TypeError, diskcache.Timeout)
 # UNCONFOUND_CACHE may name a folder that holds other things, so ours are known by name.
-_OURS = re.compile(r"unconfound-[0-9a-f]{32}\.[a-z0-9.-]+")
+_OURS = re.compile(r"unconfound-[0-9a-f]{32}\.[a-z0-9.-]+|\.[0-9a-f]{32}\.partial")
 
 
 class _BytesOnly(diskcache.Disk):
@@ -62,8 +63,9 @@ class Store:
             with suppress(*_FAULTS), self._opened() as entries:
                 for name in names:
                     stored = entries.get(name, b"")
-                    if stored == self._sealed(name, stored[_CHECKSUM_BYTES:]):
-                        found[name] = stored[_CHECKSUM_BYTES:]
+                    value = stored[_CHECKSUM_BYTES:]
+                    if stored[:_CHECKSUM_BYTES] == self._checksum(name, value):
+                        found[name] = value
         return found
 
     def write(self, values: Mapping[str, bytes]) -> None:
@@ -72,7 +74,7 @@ class Store:
         try:
             with self._opened() as entries:
                 for name, value in values.items():
-                    entries[name] = self._sealed(name, value)
+                    entries[name] = self._checksum(name, value) + value
                 if self._title is not None:
                     entries[_TITLE] = self._title.encode("utf-8", "backslashreplace")
         except _FAULTS as error:
@@ -82,9 +84,10 @@ class Store:
                 "compute this again. Set UNCONFOUND_CACHE to a folder with room."
             )
 
-    def _sealed(self, name: str, value: bytes) -> bytes:
-        checksum = hashlib.sha256(f"{self.path.name} {name}".encode() + value).digest()
-        return checksum[:_CHECKSUM_BYTES] + value
+    def _checksum(self, name: str, value: bytes) -> bytes:
+        digest = hashlib.sha256(f"{self.path.name} {name}".encode())
+        digest.update(value)
+        return digest.digest()[:_CHECKSUM_BYTES]
 
     @contextmanager
     def _opened(self) -> Iterator[diskcache.Cache]:
@@ -103,11 +106,36 @@ class Store:
 
 def remembered(key: str, compute: Callable[[], bytes]) -> bytes:
     """What `compute` gave before for this `key`, which must name all that the result depends on."""
-    store, name = Store(f"results {__version__}"), hashlib.sha256(key.encode()).hexdigest()
-    if (result := store.read([name]).get(name)) is None:
-        result = compute()
-        store.write({name: result})
+    if (result := recall(key)) is None:
+        remember(key, result := compute())
     return result
+
+
+def recall(key: str) -> bytes | None:
+    """What was `remembered` under `key`, if it is there and sound."""
+    return _results().read([_name_of(key)]).get(_name_of(key))
+
+
+def remember(key: str, result: bytes) -> None:
+    _results().write({_name_of(key): result})
+
+
+def has_room(size: int) -> bool:
+    """Whether the cache can take that many more bytes."""
+    try:
+        (cache_folder() / "features").mkdir(parents=True, exist_ok=True)
+        is_writable = os.access(cache_folder() / "features", os.W_OK)
+        return is_writable and shutil.disk_usage(cache_folder()).free > size
+    except OSError:
+        return False
+
+
+def _results() -> Store:
+    return Store(f"results {__version__}")
+
+
+def _name_of(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()
 
 
 class FeatureCache(Store):
@@ -121,7 +149,7 @@ class FeatureCache(Store):
 
 
 def _ours() -> list[Path]:
-    candidates = (cache_folder() / "features").glob("unconfound-*")
+    candidates = (cache_folder() / "features").glob("*")
     return [path for path in candidates if _OURS.fullmatch(path.name)]
 
 

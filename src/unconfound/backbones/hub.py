@@ -5,9 +5,10 @@ import json
 import logging
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ NAME_A_COPY = "If you have a copy of the original in a folder, name that with --
 
 
 class DownloadFailed(Exception):
-    """The message is the cause. The way out depends on whether another backbone would do."""
+    """The message is the cause, and what would let the download work."""
 
 
 @contextmanager
@@ -50,15 +51,15 @@ def first_line(error: Exception) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0][:300].rstrip(".")
 
 
-def locate(name: str, extra: Sequence[str] = (), revision: str | None = None) -> tuple[str, Path]:
+def locate(name: str, extra: Sequence[str] = ()) -> tuple[str, Path]:
     """The name by which to find this backbone again, and the folder that holds its files.
 
-    `extra` has patterns of further files to fetch, such as a tokenizer's. `revision` is a commit.
+    `extra` has patterns of further files to fetch, such as a tokenizer's.
     """
     if folder := _local_folder(name):
         name = str(folder)
     else:
-        folder = _fetch(_repository(name), extra, revision)
+        folder = _fetch(_repository(name), extra)
     if not _is_complete(folder):
         raise UnconfoundError(
             f"The backbone {name} has no complete model.safetensors. Weights in other formats "
@@ -67,19 +68,37 @@ def locate(name: str, extra: Sequence[str] = (), revision: str | None = None) ->
     return name, folder
 
 
-def is_cached(name: str, extra: Sequence[str] = (), revision: str | None = None) -> bool:
+def is_cached(name: str, extra: Sequence[str] = ()) -> bool:
     """Whether the weights, and a file for each of the patterns, are here. Uses no network."""
     try:
-        folder = _local_folder(name) or _cached(_repository(name), revision)
+        folder = _local_folder(name) or _cached(_repository(name), None)
         return folder is not None and _is_complete(folder) and _has(folder, extra)
     except UnconfoundError:
         return False
 
 
-def copies_of(name: str, revision: str | None) -> Iterator[Path]:
+def find_again(
+    name: str, revision: str | None, is_right: Callable[[str], bool], elsewhere: Sequence[str] = ()
+) -> tuple[Path, str]:
+    """A folder with a saved model's backbone, and the hash of its weights, which `is_right`.
+
+    `elsewhere` names places to try first, to which it may have moved.
+    """
+    wrong = f"{' or '.join(elsewhere) or name} are not those that this model was trained on"
+    moved = [locate(other)[1] for other in elsewhere]
+    try:
+        for folder in filter(_is_complete, chain(moved, _copies_of(name, revision))):
+            if is_right(weights := hash_weights(folder)):
+                return folder, weights
+    except UnconfoundError as error:
+        raise UnconfoundError(f"The weights of {wrong}. {error}" if moved else str(error)) from None
+    raise UnconfoundError(f"The weights of {wrong}. {NAME_A_COPY} Otherwise, fit the model again.")
+
+
+def _copies_of(name: str, revision: str | None) -> Iterator[Path]:
     """The folders that may hold a saved model's weights, likeliest first. The last is fetched."""
     if folder := _local_folder(name):
-        yield from filter(_is_complete, [folder])
+        yield folder
         return
     try:
         repository = _repository(name)
@@ -88,16 +107,15 @@ def copies_of(name: str, revision: str | None) -> Iterator[Path]:
             f"This model needs the backbone {name}, which is not there. {NAME_A_COPY}"
         ) from None
     first = [_cached(repository, revision), _cached(repository, None)]
-    others = sorted(_snapshots(repository).glob("*"))
-    yield from filter(_is_complete, dict.fromkeys([*filter(None, first), *others]))
+    yield from dict.fromkeys([*filter(None, first), *sorted(_snapshots(repository).glob("*"))])
     try:
-        yield from filter(_is_complete, [_download(repository, (), revision)])
+        yield _download(repository, (), revision)
     except DownloadFailed as error:
         at = f" at revision {revision}" if revision else ""
         raise UnconfoundError(
             f"This model needs the weights of {repository}{at} that it was trained on. They are "
-            f"not in the Hugging Face cache, and could not be downloaded: {error}. "
-            f"Connect once, or copy the cache from another machine. {NAME_A_COPY}"
+            f"not in the Hugging Face cache, and could not be downloaded: {error} "
+            f"Or copy the cache from another machine. {NAME_A_COPY}"
         ) from error
 
 
@@ -151,24 +169,23 @@ def _alternatives(failed: str) -> str:
     return f"{_NEED_NO_DOWNLOAD}; or another model, such as {others}."
 
 
-def _fetch(repository: str, extra: Sequence[str], revision: str | None) -> Path:
-    cached = _cached(repository, revision)
+def _fetch(repository: str, extra: Sequence[str]) -> Path:
+    cached = _cached(repository, None)
     usable = cached if cached and _is_complete(cached) and _has(cached, extra) else None
     # transformers' AutoModel fills the cache without the processor's file.
     if usable and (
         processor_settings(usable) or "architecture" in read_json(usable / "config.json")
     ):
         return usable
-    if cached and _is_complete(cached):
-        revision = revision_of(cached)  # the missing files must belong to these weights
+    # The missing files must belong to the weights that are here.
+    revision = revision_of(cached) if cached and _is_complete(cached) else None
     try:
         return _download(repository, extra, revision)
     except DownloadFailed as error:
         if usable:
             return usable
         raise UnconfoundError(
-            f"Could not download the backbone {repository}: {error}. "
-            f"Check the name and the connection. {_NEED_NO_DOWNLOAD}."
+            f"Could not download the backbone {repository}: {error} {_NEED_NO_DOWNLOAD}."
         ) from error
 
 
@@ -183,8 +200,18 @@ def _download(repository: str, extra: Sequence[str], revision: str | None) -> Pa
         with quietly(), hub.utils.disable_progress_bars():
             first = Path(fetch(revision=revision, ignore_patterns=_WEIGHTS))
             folder = Path(fetch(revision=revision_of(first)))
+    except hub.errors.GatedRepoError as error:
+        raise DownloadFailed(
+            "it is gated. Ask for access on its page of the Hugging Face Hub, and then log in "
+            "with 'hf auth login'."
+        ) from error
+    except hub.errors.RepositoryNotFoundError as error:
+        raise DownloadFailed(
+            "the Hub has no public model of that name. Check it, or if the model is private, "
+            "log in with 'hf auth login'."
+        ) from error
     except Exception as error:  # The hub's client raises many kinds, which vary by version.
-        raise DownloadFailed(first_line(error)) from error
+        raise DownloadFailed(f"{first_line(error)}. Connect once.") from error
     return folder
 
 
@@ -226,14 +253,10 @@ def read_json(path: Path) -> dict[str, Any]:
         ) from error
 
 
-def hash_files(*paths: Path) -> str:
+def hash_weights(folder: Path) -> str:
+    """From the files, since tensor names and resampled values vary by library and machine."""
     digest = hashlib.sha256()
-    for path in paths:
+    for path in sorted(folder.glob(_WEIGHTS)):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
-
-
-def hash_weights(folder: Path) -> str:
-    """From the files, since tensor names and resampled values vary by library and machine."""
-    return hash_files(*sorted(folder.glob(_WEIGHTS)))

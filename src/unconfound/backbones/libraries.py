@@ -1,6 +1,7 @@
 """timm and transformers networks behind one interface: normalised pixels in, features out."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,20 +14,31 @@ from unconfound.backbones.architectures import Architecture
 from unconfound.backbones.hub import quietly, read_json
 from unconfound.data.images import Size
 
-
-def create_network(architecture: Architecture, size: Size, weights: Path | None) -> nn.Module:
-    """The network, with the weights in the folder `weights`, or else random ones."""
-    create = _from_timm if architecture["source"] == "timm" else _from_transformers
-    return create(architecture["model"], architecture["settings"], size, weights)
+_UNUSED = re.compile(r"^pooler\.dense\.|^embeddings\.mask_token$")  # `PooledOutput` drops them.
 
 
-def _from_timm(model: str, settings: dict[str, Any], size: Size, weights: Path | None) -> nn.Module:
+def create_network(
+    architecture: Architecture, size: Size | None, weights: Path | None
+) -> nn.Module:
+    """The network, with the weights in the folder `weights`, or else random ones.
+
+    Without `size`, it takes that at which it was trained.
+    """
+    model, settings = architecture["model"], architecture["settings"]
+    if architecture["source"] == "timm":
+        return _from_timm(model, settings, size, weights)
+    return PooledOutput(_from_transformers(model, settings, weights))
+
+
+def _from_timm(
+    model: str, settings: dict[str, Any], size: Size | None, weights: Path | None
+) -> nn.Module:
     import timm
 
     if not timm.is_model(model):
         raise ValueError(f"timm {timm.__version__} has no model '{model}'")
     arguments = {**settings, "num_classes": 0, "pretrained": weights is not None}
-    if getattr(timm.models.get_pretrained_cfg(model), "fixed_input_size", False):
+    if size and getattr(timm.models.get_pretrained_cfg(model), "fixed_input_size", False):
         arguments["img_size"] = size  # timm resamples the position embeddings as it loads.
     if weights:
         saved = read_json(weights / "config.json")
@@ -39,32 +51,34 @@ def _from_timm(model: str, settings: dict[str, Any], size: Size, weights: Path |
         return timm.create_model(model, **arguments)
 
 
-def _from_transformers(
-    model: str, settings: dict[str, Any], size: Size, weights: Path | None
-) -> nn.Module:
+def _from_transformers(model: str, settings: dict[str, Any], weights: Path | None) -> Any:
     import transformers
 
-    with quietly(), no_progress_bars():
-        config_class = transformers_config_class(model)
-        config = config_class(**settings)
-        network_class = transformers.MODEL_MAPPING[config_class]
+    with quietly():
+        config = transformers_config_class(model)(**settings)
+        network_class = transformers.MODEL_MAPPING[type(config)]
         if "pixel_values" not in inspect.signature(network_class.forward).parameters:
             raise ValueError(f"'{model}' does not take images")
         if weights is None:
-            return PooledOutput(network_class(config))
+            return network_class(config)
+    return from_pretrained(network_class, weights, config=config)
+
+
+def from_pretrained(network_class: Any, folder: Path, **arguments: Any) -> Any:
+    """A transformers model from the data in `folder`. No code is fetched or run."""
+    with quietly(), no_progress_bars():
         network, report = network_class.from_pretrained(
-            weights,
-            config=config,
+            folder,
             dtype=torch.float32,
             use_safetensors=True,
             local_files_only=True,
             use_kernels=False,  # they are code, fetched from the Hub
             output_loading_info=True,
+            **arguments,
         )
-    pooled = PooledOutput(network)
-    if missing := sorted(set(report["missing_keys"]) & set(network.state_dict())):
+    if missing := sorted(key for key in report["missing_keys"] if not _UNUSED.search(key)):
         raise ValueError(f"its weights lack {missing[0]}")
-    return pooled
+    return network
 
 
 def transformers_config_class(model: str) -> Any:

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,37 +11,45 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from unconfound.backbones import hub
 from unconfound.backbones.architectures import Architecture, validate
-from unconfound.backbones.describing import describe, describes
+from unconfound.backbones.describing import describe
 from unconfound.backbones.encoder import Encoder
-from unconfound.backbones.hub import (
-    NAME_A_COPY,
-    copies_of,
-    first_line,
-    hash_files,
-    hash_weights,
-    locate,
-    revision_of,
-)
 from unconfound.backbones.layout import Layout, find_layout
 from unconfound.backbones.libraries import PooledOutput, create_network
-from unconfound.backbones.own_dinov2 import OwnDinov2
 from unconfound.data.images import Size
 from unconfound.errors import UnconfoundError
 
 MAX_SIDE = 2048
+CUSTOM = {"source": "custom"}  # the architecture of a user's own module
 _MAX_PARAMETERS = 2_000_000_000
 
 
+class Normalise(nn.Module):
+    """From RGB pixels between 0 and 1 to those that a network expects."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.is_bgr = bool(architecture.get("bgr"))
+        for statistic, neutral in (("mean", 0), ("std", 1)):
+            values = torch.tensor(architecture.get(statistic, [neutral] * 3), dtype=torch.float32)
+            self.register_buffer(statistic, values.view(1, 3, 1, 1), persistent=False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        pixels = (pixels - self.mean) / self.std
+        return pixels.flip(1) if self.is_bgr else pixels
+
+
 class Pretrained(Encoder):
-    """Takes N x 3 x `size` pixels from 0 to 1, and normalises them as its network expects.
+    """From N x 3 x `size` pixels between 0 and 1 to N x `width` features.
 
     It starts in evaluation mode, with trainable weights.
     """
 
-    mean: Tensor
-    std: Tensor
-    revision: str | None = None  # the commit on the Hugging Face Hub that it came from
+    folder: Path | None = None  # of the weights that it started from
 
     def __init__(
         self,
@@ -50,18 +58,11 @@ class Pretrained(Encoder):
         size: Size,
         architecture: Architecture,
         weights_hash: str | None = None,
-        structure_hash: str | None = None,
     ) -> None:
         super().__init__()
-        self.network = network
-        self.name = name
-        self.size = size
-        self.architecture = architecture
-        self.structure_hash = structure_hash or _hash(architecture)
-        self._weights_hash = weights_hash
-        for statistic, neutral in (("mean", 0), ("std", 1)):
-            values = torch.tensor(architecture.get(statistic, [neutral] * 3), dtype=torch.float32)
-            self.register_buffer(statistic, values.view(1, 3, 1, 1), persistent=False)
+        self.network, self.normalise = network, Normalise(architecture)
+        self.name, self.size, self.architecture = name, size, architecture
+        self.structure_hash, self.weights_hash = _hash(architecture), weights_hash
         self.eval()
         if isinstance(network, PooledOutput):
             network.fix_positions(size)
@@ -69,22 +70,30 @@ class Pretrained(Encoder):
             self.width = self(self.example(1)).shape[1]
 
     def forward(self, x: Tensor) -> Tensor:
-        x = (x - self.mean) / self.std
-        output = self.network(x.flip(1) if self.architecture.get("bgr") else x)
+        output = self.network(self.normalise(x))
         if output.ndim == 4:
             return output.mean((2, 3))
         return output.mean(1) if output.ndim == 3 else output
 
     @property
+    def is_custom(self) -> bool:
+        return self.architecture == CUSTOM
+
+    @property
+    def revision(self) -> str | None:
+        """The commit on the Hugging Face Hub that it came from."""
+        return hub.revision_of(self.folder) if self.folder else None
+
+    @property
     def fingerprint(self) -> str:
         """A hash of weights, normalisation and size. For a loaded model, of its weight files."""
-        weights = self._weights_hash or _hash_state(self.network)
+        weights = self.weights_hash or _hash_state(self.network)
         return _fingerprint(weights, self.architecture, self.size)
 
     def example(self, count: int) -> Tensor:
         """The same random images at every call, on this network's device."""
         generator = torch.Generator().manual_seed(0)
-        return torch.rand(count, 3, *self.size, generator=generator).to(self.mean)
+        return torch.rand(count, 3, *self.size, generator=generator).to(self.normalise.mean)
 
     @cached_property
     def layout(self) -> Layout:
@@ -106,12 +115,11 @@ class Pretrained(Encoder):
 
 def load_backbone(name: str, size: Size | None = None) -> Pretrained:
     """A timm or transformers vision model, by name or from a folder."""
-    with _constructing(name, size):
-        name, folder = locate(str(name))
+    with constructing(name, size):
+        name, folder = hub.locate(str(name))
         architecture, default_size = describe(folder, name)
-        validate(architecture)
-        size = _checked(size or default_size)
-        backbone = _from_folder(name, folder, architecture, size, hash_weights(folder))
+        size = size or default_size
+        backbone = from_folder(name, folder, architecture, size, hub.hash_weights(folder))
         if _is_random(backbone):
             raise ValueError(
                 f"'{architecture['model']}' gives other features at every call, as when it "
@@ -126,41 +134,28 @@ def reopen_backbone(
     architecture: Architecture,
     fingerprint: str,
     revision: str | None,
-    is_brief: bool = False,
+    elsewhere: Sequence[str] = (),
 ) -> Pretrained:
     """A saved model's backbone: built as the model describes it, with the very same weights.
 
-    What the backbone's own small files say today has no part in it. For a brief job, a plain
-    DINOv2 is built without its library. It rounds differently, so its features are cached apart.
+    What the backbone's own small files say today has no part in it.
     """
     validate(architecture)
-    with _constructing(name, size, NAME_A_COPY):
-        for folder in copies_of(name, revision):
-            weights = hash_weights(folder)
-            if _fingerprint(weights, architecture, size) != fingerprint:
-                continue
-            if is_brief and OwnDinov2.can_be(architecture, size):
-                network, structure = OwnDinov2(architecture, size, folder), _hash([architecture])
-                return Pretrained(network, name, size, architecture, weights, structure)
-            return _from_folder(name, folder, architecture, size, weights)
-    raise UnconfoundError(
-        f"The weights of {name} are not those that this model was trained on. {NAME_A_COPY} "
-        "Otherwise, fit the model again."
-    )
+
+    def is_right(weights: str) -> bool:
+        return _fingerprint(weights, architecture, size) == fingerprint
+
+    with constructing(name, size, hub.NAME_A_COPY):
+        folder, weights = hub.find_again(name, revision, is_right, elsewhere)
+        return from_folder(name, folder, architecture, size, weights)
 
 
-def _from_folder(
+def from_folder(
     name: str, folder: Path, architecture: Architecture, size: Size, weights_hash: str
 ) -> Pretrained:
-    structure = None  # Cached features are shared only between backbones that are built alike.
-    if describes(architecture, folder):
-        structure = hash_files(folder / "config.json")
-    else:
-        with suppress(RuntimeError):  # A few networks cannot be built without real tensors.
-            _check_weight(architecture, size)
-    network = create_network(architecture, size, folder)
-    backbone = Pretrained(network, name, size, architecture, weights_hash, structure)
-    backbone.revision = revision_of(folder)
+    network = checked_network(architecture, size, folder)
+    backbone = Pretrained(network, name, size, architecture, weights_hash)
+    backbone.folder = folder
     return backbone
 
 
@@ -174,32 +169,36 @@ def _is_random(backbone: Pretrained) -> bool:
 
 def build_backbone(architecture: Architecture, size: Size) -> Pretrained:
     """The network that `architecture` describes, ready for `load_state_dict`. Reads no file."""
-    if architecture == {"source": "custom"}:
+    if architecture == CUSTOM:
         raise UnconfoundError(
             "This model was trained with your own module as its backbone, and code is never "
             "saved. Pass the same module when you load it."
         )
     validate(architecture)
-    with _constructing(architecture["model"], size, "Restore the model, or upgrade its libraries."):
-        size = _checked(size)
-        _check_weight(architecture, size)
-        network = create_network(architecture, size, None)
+    with constructing(architecture["model"], size, "Restore the model, or upgrade its libraries."):
+        network = checked_network(architecture, size, None)
         return Pretrained(network, architecture["model"], size, architecture)
 
 
-def _check_weight(architecture: Architecture, size: Size) -> None:
-    with torch.device("meta"):  # Weigh the network before any memory is spent on it.
+def checked_network(
+    architecture: Architecture, size: Size | None, weights: Path | None
+) -> nn.Module:
+    """Weigh the network before any memory is spent on it, as a stranger may have described it."""
+    size = size and _checked(size)
+    # A few networks cannot be built without real tensors.
+    with suppress(*[RuntimeError] if weights else []), torch.device("meta"):
         outline = create_network(architecture, size, None)
-    if sum(p.numel() for p in outline.parameters()) > _MAX_PARAMETERS:
-        raise ValueError(f"it has more than {_MAX_PARAMETERS:,} parameters")
+        if sum(p.numel() for p in outline.parameters()) > _MAX_PARAMETERS:
+            raise ValueError(f"it has more than {_MAX_PARAMETERS:,} parameters")
+    return create_network(architecture, size, weights).eval()
 
 
 def wrap_module(module: nn.Module, size: Size) -> Pretrained:
     """A copy of the user's module. It gets pixels from 0 to 1; maps or tokens are averaged."""
     name = type(module).__name__
-    with _constructing(name, size):
+    with constructing(name, size):
         network = copy.deepcopy(module).cpu().float()
-        backbone = Pretrained(network, name, _checked(size), {"source": "custom"})
+        backbone = Pretrained(network, name, _checked(size), CUSTOM)
         # Weights do not tell two `forward` methods apart. Their answers do.
         with torch.no_grad():
             backbone.structure_hash = _hash([repr(module), backbone(backbone.example(2)).tolist()])
@@ -207,7 +206,7 @@ def wrap_module(module: nn.Module, size: Size) -> Pretrained:
 
 
 @contextmanager
-def _constructing(
+def constructing(
     name: str, size: Size | None, way_out: str = "Choose another size or another backbone."
 ) -> Iterator[None]:
     """Leave the global random state as it was, and turn any failure into a clear error."""
@@ -220,7 +219,7 @@ def _constructing(
     except Exception as error:  # A bad config or module can fail anywhere in others' code.
         at_size = f" at size {size}" if size else ""
         raise UnconfoundError(
-            f"Cannot use {name} as a backbone{at_size}: {first_line(error)}. {way_out}"
+            f"Cannot use {name} as a backbone{at_size}: {hub.first_line(error)}. {way_out}"
         ) from error
 
 

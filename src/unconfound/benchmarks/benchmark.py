@@ -9,11 +9,9 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from torch import Tensor
 
-from unconfound.backbones.extraction import Precision
 from unconfound.data.examples import Examples
 from unconfound.errors import UnconfoundError, unknown_name
 from unconfound.methods import method_class, method_names
-from unconfound.model.frontend import Frontend
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.fit import Fitted
 
@@ -124,20 +122,12 @@ class Benchmark:
         return by_split
 
 
-def scoring_precision(frontend: Frontend, trained_in: Precision) -> Precision:
-    """Views in float32 take three times as long, so tests share the precision of training."""
-    return trained_in if frontend.preprocessing.views else "float32"
-
-
 def right_answers(
     fitted: Fitted, test: Examples, predict: Callable[[Tensor], Tensor] | None = None
 ) -> np.ndarray:
     """For each image, whether the model's answer is right, or `predict`'s in its place."""
     model = fitted.model
-    precision = scoring_precision(model.frontend, model.record.settings["precision"])
-    guesses = [
-        logits.argmax(1) for logits in model.apply(predict or model.logits, test.inputs, precision)
-    ]
+    guesses = [logits.argmax(1) for logits in model.apply(predict or model.logits, test.inputs)]
     return np.array(model.classes)[np.concatenate(guesses)] == test.labels
 
 

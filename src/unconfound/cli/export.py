@@ -16,7 +16,7 @@ def export(
     /,
     *,
     out: Path,
-    precision: str = "float32",
+    precision: str = "auto",
     images: tuple[str, ...] = (),
     overwrite: Overwrite = False,
     backbone: MovedBackbone = None,
@@ -27,8 +27,8 @@ def export(
     Args:
         model: A folder that fit wrote.
         out: The .onnx file.
-        precision: float32, or int8 for a smaller and faster file.
-        images: A folder or list on which to check int8. By default, the model's thumbnails.
+        precision: auto for the model's own, float32, or int8 for a smaller and faster file.
+        images: A folder or list on which to try int8. It needs no labels.
     """
     from unconfound import commands
 

@@ -11,9 +11,8 @@ import torch
 from unconfound.audit import Audit, audit_examples
 from unconfound.audit.predictions import read_predictions
 from unconfound.audit.running import judge_images
-from unconfound.backbones.views.lens import OBJECT_BACKBONE, Lens, open_lens
+from unconfound.backbones.views.extractor import ViewExtractor, open_views
 from unconfound.commands.models import PathLike
-from unconfound.console import warn
 from unconfound.cues.concept import checked_concepts
 from unconfound.data.checking import readable, without_bad
 from unconfound.data.clusters import copy_numbers
@@ -80,10 +79,10 @@ def audit(
         examples = replace(examples, copies=copy_numbers([images]))
 
     target_source = None if target is None else _source(target, "TARGET")
-    lens = _lens(examples.inputs, str(backbone), words, bool(suspects), where)
+    extractor = _extractor(examples.inputs, str(backbone), words, bool(suspects), where)
     sources = _source(data, "DATA"), target_source
-    result = audit_examples(examples, unlabelled, seed, *sources, lens, suspects)
-    result = judge_images(result, examples, lens, suspects, answers, label_check, seed)
+    result = audit_examples(examples, unlabelled, seed, *sources, extractor, suspects)
+    result = judge_images(result, examples, extractor, suspects, answers, label_check, seed)
     result = replace(result, next_command=" ".join([result.next_command, *hints.flags()]))
     if destination is not None:
         # An empty list too, so that none of an earlier audit stays.
@@ -92,9 +91,9 @@ def audit(
     return shown_in_notebooks(result, partial(audit_report, result, examples))
 
 
-def _lens(
+def _extractor(
     images: Inputs, backbone: str, words: str, needs_words: bool, device: torch.device
-) -> Lens | None:
+) -> ViewExtractor | None:
     is_off = backbone.lower() == "none"
     if needs_words and (is_off or words == "none"):
         raise UnconfoundError(
@@ -104,18 +103,9 @@ def _lens(
     if is_off or not isinstance(images, Images) or (is_default and not are_photos(images)):
         return None
     try:
-        lens = open_lens(backbone, words, needs_words, images, device)
+        return open_views(backbone, words, needs_words, images, device)
     except UnconfoundError as error:
-        if not is_default:
-            raise
-        warn(f"Only pixels are audited, so places and styles are not looked at. {error}")
-        return None
-    if lens is None:
-        raise UnconfoundError(
-            f"The audit finds objects with a DINOv2 such as {OBJECT_BACKBONE}, and {backbone} is "
-            "not one. Name one, or use --backbone none. A SigLIP model goes in --words."
-        )
-    return lens
+        raise UnconfoundError(f"{error} With --backbone none, only pixels are audited.") from error
 
 
 def _source(given: Any, placeholder: str) -> str:

@@ -10,9 +10,10 @@ import torch
 from torch import nn
 
 from unconfound.backbones import hub
-from unconfound.backbones.features import FeatureExtractor
+from unconfound.backbones.extraction import Extractor
 from unconfound.backbones.pretrained import load_backbone, wrap_module
-from unconfound.backbones.views.lens import OBJECT_BACKBONE, WORD_BACKBONE, open_lens
+from unconfound.backbones.towers import WholeImage
+from unconfound.backbones.views.extractor import OBJECT_BACKBONE, WORD_BACKBONE, open_views
 from unconfound.backbones.views.text import TOKENIZER
 from unconfound.commands.models import (
     AnyModel,
@@ -151,8 +152,8 @@ def _with_named_changes(
         and are_photos(known)
         and hub.is_cached(OBJECT_BACKBONE)
         and hub.is_cached(WORD_BACKBONE, [TOKENIZER])
-        and (views := open_lens("auto", "auto", True, known, choose_device(device)))
     ):
+        views = open_views("auto", "auto", True, known, choose_device(device))
         counts = PhraseCounts.of(views, known)
     if views is None or counts is None:
         return replace(found, not_given=[*found.not_given, _NO_WORDS])
@@ -176,12 +177,13 @@ def _stand_in_embedder(
             raise
         lacking.append(f"The unfamiliar images. {error}")  # Offline, the rest is still of use.
         return None
-    extract = FeatureExtractor(network, choose_device(device))
+    extract = Extractor([WholeImage(network)], choose_device(device))
 
     def embed(images: Inputs) -> Iterator[np.ndarray]:
         assert isinstance(images, Images)
         for start in range(0, len(images), _IMAGES_AT_ONCE):
             rows = range(start, min(start + _IMAGES_AT_ONCE, len(images)))
-            yield nn.functional.normalize(torch.from_numpy(extract(images.subset(rows)))).numpy()
+            features = torch.from_numpy(extract(images.subset(rows)).features)
+            yield nn.functional.normalize(features).numpy()
 
     return embed

@@ -84,7 +84,6 @@ def explain(
             "Name fewer, or use evaluate to judge the model on a whole data set."
         )
     loaded = open_model(model, device, backbone)
-    loaded.frontend.is_brief = True
     images = images.decoded_with(loaded.decoding)
     unreadable = find_bad(images)
     images = images.subset(np.setdiff1d(range(len(images)), [bad.index for bad in unreadable]))

@@ -12,6 +12,7 @@ from unconfound.console import is_verbose, note, verbosity
 from unconfound.data.hints import Hints
 from unconfound.distributed import joined, rank, world_size
 from unconfound.errors import UnconfoundError
+from unconfound.export.onnx_cache import KeptGraphs
 from unconfound.model import Model
 from unconfound.model.folder import WEIGHTS, check_destination
 from unconfound.model.storage import load_model, save_model
@@ -88,6 +89,8 @@ def run_fit(
 def save(model: Model, evidence: Evidence | None, folder: Path, overwrite: bool) -> None:
     """Without `evidence`, the report shows only what the model's own record holds."""
     save_model(model, folder, overwrite, fit_report(model, evidence))
+    if model.frontend.preprocessing.kind in ("frozen", "finetune"):
+        KeptGraphs(folder).keep_head(model)
 
 
 def job_of(setup: Setup) -> Job:

@@ -3,11 +3,11 @@
 import csv
 import io
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unconfound.commands.engine import Answerer, open_answerer
+from unconfound.commands.engine import open_engine
 from unconfound.commands.models import PathLike
 from unconfound.console import printable, warn
 from unconfound.data.cells import spreadsheet_safe
@@ -16,6 +16,10 @@ from unconfound.data.images import Images
 from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
 from unconfound.model.predictor import Predictor
+
+if TYPE_CHECKING:
+    from unconfound.export.runtime import GraphRunner
+    from unconfound.model import Model
 
 Cell = str | float | bool | None
 _FLAGS = {True: "true", False: "false", None: "unknown"}
@@ -100,28 +104,29 @@ def predict(
     images = read_unlabelled(paths)
     if not isinstance(images, Images):
         raise UnconfoundError("predict reads images. For embeddings, use Classifier.predict.")
-    answerer = open_answerer(model, len(images), details, device, backbone)
-    if details and answerer.familiarity is None:
+    predictor = open_engine(model, len(images), device, backbone)
+    if details and not predictor.flags_unfamiliar:
         warn(
             "This model cannot tell which images are unfamiliar, so that column says 'unknown'. "
-            "Exported files and models of format 1 have no rule for it. Name the folder of a new "
-            "fit, or use 'unconfound check' with --reference."
+            "Models of format 1, and files that were exported from format 2, have no rule for it. "
+            "Fit it again, or use 'unconfound check' with --reference."
         )
-    if probabilities and answerer.predictor.task.name == "number":
+    if probabilities and predictor.task.name == "number":
         raise UnconfoundError("This model predicts a number. Leave out --probabilities.")
-    images = images.decoded_with(answerer.predictor.decoding)
+    images = images.decoded_with(predictor.decoding)
     unreadable = find_bad(images)
     images = images.subset(np.delete(np.arange(len(images)), [bad.index for bad in unreadable]))
-    return replace(answer(answerer, images, probabilities, details), unreadable=unreadable)
+    return replace(answer(predictor, images, probabilities, details), unreadable=unreadable)
 
 
-def answer(answerer: Answerer, images: Images, probabilities: bool, details: bool) -> Predictions:
+def answer(
+    predictor: "GraphRunner | Model", images: Images, probabilities: bool, details: bool
+) -> Predictions:
     """The predictions for images that are known to be readable."""
-    predictor = answerer.predictor
     probabilities = probabilities and predictor.task.name != "number"
     kept = [np.empty((0, len(predictor.task.columns)), dtype=np.float32)]
     columns = _columns(predictor, kept[0], details)
-    for piece, unfamiliar in answerer.answers(images):
+    for piece, unfamiliar in predictor.answers_in_pieces(images):
         for heading, cells in _columns(predictor, piece, details, unfamiliar).items():
             columns[heading] += cells
         if probabilities:

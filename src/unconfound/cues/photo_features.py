@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unconfound.backbones.views.extractor import Views
+from unconfound.backbones.extraction import Blocks
 from unconfound.backbones.views.text import TextEncoder
 from unconfound.stats.probe import unit_spread
 
@@ -16,7 +16,7 @@ _FLAT, _PEAKED = 0.17, 0.33
 
 @dataclass(frozen=True)
 class PhotoFeatures:
-    views: Views
+    views: Blocks
     text: TextEncoder | None  # without it there are no words
     concepts: Sequence[str] = ()  # the user's
 

@@ -19,6 +19,7 @@ Indices = Sequence[int] | np.ndarray
 
 class Images(ABC):
     decoding = DEFAULT_DECODING
+    may_be_cached = True  # If not, their features never reach the disk.
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -9,37 +9,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnxruntime import InferenceSession, SessionOptions
+from onnxruntime import InferenceSession
 
 from unconfound.backbones.hub import first_line
+from unconfound.backbones.sessions import Arrays, open_session, run
 from unconfound.console import progress
 from unconfound.data.decoding import FORMAT_1_DECODING, Decoding
 from unconfound.data.images import Images, Inputs, Size, decoded_with
 from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
 from unconfound.model.decision import Decision
-from unconfound.model.predictor import Predictor
+from unconfound.model.predictor import Answers, Predictor
 from unconfound.targets import Labels, Number, task_from_json
 
 PRODUCER = "unconfound"
-PROBABILITIES = "probabilities"
-FAMILIARITY = "familiarity"  # a second output, only of the graphs that `predict` keeps
+UNFAMILIARITY = "unfamiliarity"  # the second output. Above 1, or NaN, an image is unfamiliar.
 
-_FATAL_ERRORS_ONLY = 4
 # Larger batches of photos fall out of the processor's cache, and are slower.
 _VALUES_AT_ONCE = 400_000
 _MOST_AT_ONCE = 32
-
-
-def open_session(graph: Path | bytes, threads: int | None = None) -> InferenceSession:
-    """On the CPU. Like PyTorch, it takes every core unless OMP_NUM_THREADS says otherwise."""
-    options = SessionOptions()
-    options.log_severity_level = _FATAL_ERRORS_ONLY
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    options.intra_op_num_threads = threads or (int(asked) if asked.isdecimal() else 0)
-    # Idle threads would otherwise spin on the cores that decode the next images.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    return InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
 def open_file(path: Path, threads: int | None = None) -> InferenceSession:
@@ -58,8 +46,16 @@ def is_ours(session: InferenceSession) -> bool:
 
 
 class GraphRunner(Predictor):
-    def __init__(self, session: InferenceSession, name: str) -> None:
-        self.name, self._session = name, session
+    def __init__(
+        self,
+        session: InferenceSession,
+        name: str,
+        towers: Sequence[InferenceSession] = (),
+        fixed: Arrays | None = None,
+    ) -> None:
+        """`towers` run first. Each reads the input, the outputs so far and the `fixed` values."""
+        self.name, self._sessions, self._fixed = name, [*towers, session], dict(fixed or {})
+        self.flags_unfamiliar = UNFAMILIARITY in (output.name for output in session.get_outputs())
         if not is_ours(session):
             raise UnconfoundError(
                 f"{name} was not written by 'unconfound export', so its classes and the way to "
@@ -67,7 +63,7 @@ class GraphRunner(Predictor):
             )
         metadata = session.get_modelmeta().custom_metadata_map
         try:
-            (self._input,) = session.get_inputs()
+            self._input, *_ = self._sessions[0].get_inputs()
             classes = [str(label) for label in json.loads(metadata["classes"])]
             self.task = task_from_json(
                 json.loads(metadata.get("task", "{}")) | {"classes": classes}
@@ -100,11 +96,12 @@ class GraphRunner(Predictor):
         return height, width
 
     def probabilities_in_pieces(self, inputs: Inputs) -> Iterator[np.ndarray]:
-        return (piece for (piece,) in self.outputs_in_pieces(inputs, [self.task.output_name]))
+        return (piece for piece, _ in self.answers_in_pieces(inputs))
 
-    def outputs_in_pieces(self, inputs: Inputs, names: Sequence[str]) -> Iterator[list[np.ndarray]]:
+    def answers_in_pieces(self, inputs: Inputs) -> Iterator[Answers]:
         inputs = decoded_with(inputs, self.decoding)
         step = int(np.clip(_VALUES_AT_ONCE // np.prod(self._input.shape[1:]), 1, _MOST_AT_ONCE))
+        step = 1 if self._input.shape[0] == 1 else step
 
         def read(start: int) -> np.ndarray:
             return self._batch(inputs, range(start, min(start + step, len(inputs))))
@@ -114,8 +111,15 @@ class GraphRunner(Predictor):
             for start in range(0, len(inputs), step):
                 batch = coming.result() if coming else read(start)
                 coming = reader.submit(read, start + step) if start + step < len(inputs) else None
-                yield self._session.run(names, {self._input.name: batch})
+                yield self.run(batch)
                 advance(len(batch))
+
+    def run(self, batch: np.ndarray) -> Answers:
+        values = self._fixed | {self._input.name: batch}
+        for session in self._sessions:
+            values |= run(session, values)
+        flags = ~(values[UNFAMILIARITY] <= 1) if self.flags_unfamiliar else None
+        return values[self.task.output_name], flags
 
     def _batch(self, inputs: Inputs, rows: range) -> np.ndarray:
         if isinstance(inputs, Images):

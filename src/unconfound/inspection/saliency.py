@@ -16,8 +16,7 @@ from unconfound.backbones.cache import remembered
 from unconfound.backbones.onednn import OneDnnProducts
 from unconfound.backbones.pretrained import Pretrained
 from unconfound.backbones.small import ConvEncoder
-from unconfound.backbones.views.lens import ViewFeatures
-from unconfound.backbones.views.patches import Patches
+from unconfound.backbones.tokens import Patches
 from unconfound.cues.pixel_batch import smooth
 from unconfound.data.images import Images, Size
 from unconfound.inspection.capabilities import AveragesOverContexts, Differentiable
@@ -45,7 +44,7 @@ def heat_maps(
         return _heat_maps(model, images, classes)
     # Remembered, so that a repeated fit sends no image through its backbone for the report.
     head = hashlib.sha256(tensors_to_bytes({"method": model.method.state_dict()})).hexdigest()
-    backbone = spec.views or (spec.fingerprint, model.frontend.backbone.structure_hash)
+    backbone = [tower.features_key("float32") for tower in model.frontend.towers], spec.blocks
     wanted = None if classes is None else list(map(int, classes))
     key = repr(("heat", backbone, head, model.method.settings, images.fingerprint(), wanted))
     stored = remembered(key, lambda: _heat_maps(model, images, classes).tobytes())
@@ -64,7 +63,7 @@ def with_heat_maps(evaluation: BaseEvaluation, model: Predictor) -> BaseEvaluati
 def _heat_maps(model: Differentiable, images: Images, classes: Sequence[int] | None) -> np.ndarray:
     size = model.frontend.preprocessing.image_size
     is_frozen = model.frontend.preprocessing.kind == "frozen"
-    encoder = model.frontend.frozen if is_frozen else model.method.encoder
+    encoder = model.method.encoder
 
     def logits(pixels: Tensor) -> Tensor:
         with OneDnnProducts():
@@ -76,10 +75,11 @@ def _heat_maps(model: Differentiable, images: Images, classes: Sequence[int] | N
     for rows in _batches(len(images), size):
         pixels = images.pixels(rows, size).to(model.frontend.device) / 255
         wanted = None if classes is None else torch.as_tensor(np.asarray(classes)[rows]).long()
-        if isinstance(encoder, ViewFeatures):
-            evidence = _views_cam(encoder, logits, pixels, wanted)
+        if is_frozen:
+            networks = nn.ModuleList(tower.load() for tower in model.frontend.towers)
+            evidence = _backbones_cam(networks.to(pixels.device), logits, pixels, wanted)
         elif isinstance(encoder, Pretrained):
-            evidence = _backbone_cam(encoder, logits, pixels, wanted)
+            evidence = _backbones_cam(encoder, logits, pixels, wanted)
         elif isinstance(encoder, ConvEncoder):
             evidence = _small_cam(encoder, logits, pixels, wanted)
         else:
@@ -165,37 +165,31 @@ def _contributions(
     with ExitStack() as hooks:
         watched = [hooks.enter_context(_watching(layer)) for layer in layers]
         score = _score(logits(pixels), classes)
-    gradients = iter(torch.autograd.grad(score, list(chain(*watched))))
+    gradients = iter(torch.autograd.grad(score, list(chain(*watched)), materialize_grads=True))
     return [
         torch.stack([output.detach() * next(gradients) for output in outputs]).sum(0)
         for outputs in watched
     ]
 
 
-def _backbone_cam(
-    backbone: Pretrained, logits: Logits, pixels: Tensor, classes: Tensor | None
+def _backbones_cam(
+    networks: nn.Module, logits: Logits, pixels: Tensor, classes: Tensor | None
 ) -> Tensor:
-    (found,) = _contributions([backbone.saliency_layer()], logits, pixels, classes)
-    grid = backbone.as_grid(found)
-    # The layer norm after a token ignores its scale, so its contributions nearly cancel.
-    return grid.relu().sum(1) if backbone.layout.channels_last else grid.sum(1).relu()
-
-
-@torch.enable_grad()
-def _views_cam(
-    views: ViewFeatures, logits: Logits, pixels: Tensor, classes: Tensor | None
-) -> Tensor:
-    """Each pass's patch tokens times their gradients, added up in the image's own frame."""
-    layers = [layer for layer in views.modules() if isinstance(layer, Patches)]
-    with ExitStack() as hooks:
-        watched = [hooks.enter_context(_watching(layer)) for layer in layers]
-        score = _score(logits(pixels), classes)
-    used = [(layer, seen[0]) for layer, seen in zip(layers, watched, strict=True) if seen]
-    gradients = torch.autograd.grad(score, [tokens for _, tokens in used], materialize_grads=True)
+    """The contributions of each whole backbone and each view's patches, in the image's frame."""
+    parts = [part for part in networks.modules() if isinstance(part, Pretrained | Patches)]
+    layers = [part.saliency_layer() if isinstance(part, Pretrained) else part for part in parts]
     evidence = torch.zeros_like(pixels[:, :1])
-    for (layer, tokens), gradient in zip(used, gradients, strict=True):
-        grid = (tokens.detach() * gradient).relu().sum(2).view(-1, 1, layer.grid, layer.grid)
-        evidence += F.interpolate(grid * layer.grid**2, pixels.shape[2:], mode="bilinear")
+    for part, found in zip(parts, _contributions(layers, logits, pixels, classes), strict=True):
+        if isinstance(part, Patches):
+            grid = found.relu().sum(2).unflatten(1, (part.grid, part.grid))
+        elif part.layout.channels_last:
+            # The layer norm after a token ignores its scale, so its contributions nearly cancel.
+            grid = part.as_grid(found).relu().sum(1)
+        else:
+            grid = part.as_grid(found).sum(1).relu()
+        evidence += F.interpolate(
+            grid[:, None] * grid[0].numel(), pixels.shape[2:], mode="bilinear"
+        )
     return evidence[:, 0]
 
 

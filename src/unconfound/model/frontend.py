@@ -10,11 +10,18 @@ import torch
 from torch import Tensor, nn
 
 from unconfound.backbones.encoder import Activation, Encoder, Standardiser
-from unconfound.backbones.features import FeatureExtractor, Precision
-from unconfound.backbones.pretrained import Pretrained, build_backbone, reopen_backbone, wrap_module
+from unconfound.backbones.extraction import Extractor
+from unconfound.backbones.pretrained import (
+    CUSTOM,
+    Pretrained,
+    build_backbone,
+    reopen_backbone,
+    wrap_module,
+)
 from unconfound.backbones.small import SMALL_ENCODERS, Shape
-from unconfound.backbones.views.lens import Lens, ViewFeatures, ViewSpec
-from unconfound.backbones.views.viewer import spans
+from unconfound.backbones.towers import Precision, Tower, Towers, Trained, WholeImage, spans
+from unconfound.backbones.tunable import Tunable, tunable
+from unconfound.backbones.views.extractor import ViewExtractor, ViewSpec
 from unconfound.data.decoding import DEFAULT_DECODING, Decoding
 from unconfound.data.images import Images, Inputs, Size
 from unconfound.errors import UnconfoundError
@@ -40,6 +47,16 @@ REGIME_OF: dict[Kind, Regime] = {
 }
 
 
+TUNED = "tuned"  # the block, and the part of a model's tensors
+
+
+@dataclass(frozen=True)
+class TunedSpec:
+    architecture: dict[str, Any]
+    side: int
+    width: int
+
+
 @dataclass(frozen=True)
 class Preprocessing:
     """Images are resized whole to `size`, as RGB from 0 to 1. Saved in model.json."""
@@ -47,7 +64,7 @@ class Preprocessing:
     kind: Kind
     backbone: str | None = None
     size: Size | None = None
-    width: int | None = None  # of embeddings or frozen features
+    width: int | None = None  # of embeddings, or of a frozen model's x
     grey: bool = False  # average the channels, because every training image was grey
     widths: tuple[int, ...] = ()  # of a small encoder's layers
     activation: Activation = "relu"
@@ -56,12 +73,19 @@ class Preprocessing:
     revision: str | None = None  # the commit on the Hugging Face Hub that the backbone came from
     decoding: Decoding = DEFAULT_DECODING
     views: ViewSpec | None = None  # of a frozen model that reads views
+    precision: Precision = "float32"  # of the frozen features, in training and ever after
+    tuned: TunedSpec | None = None  # of the backbone that gives a frozen model's last block
 
     @property
     def blocks(self) -> dict[str, slice]:
-        """The named parts of x. Without views, all of it is the whole image."""
-        widths = self.views.blocks if self.views else {"whole": self.width or 0}
-        return spans(widths, widths)
+        """The named parts of x. Without views, the frozen part is the whole image."""
+        tuned = {TUNED: self.tuned.width} if self.tuned else {}
+        whole = {"whole": (self.width or 0) - tuned.get(TUNED, 0)}
+        return spans((self.views.blocks if self.views else whole) | tuned)
+
+    @property
+    def has_custom_backbone(self) -> bool:
+        return self.architecture == CUSTOM
 
     @property
     def regime(self) -> Regime:
@@ -93,16 +117,19 @@ class Preprocessing:
 
 
 class Frontend:
-    is_brief = False  # Set before the backbone loads, by a job for which a quick start counts most.
-
     def __init__(
         self,
         preprocessing: Preprocessing,
         device: torch.device,
-        backbone: Pretrained | Lens | nn.Module | str | None = None,
+        backbone: ViewExtractor | nn.Module | str | None = None,
+        tuned: Tunable | None = None,
     ) -> None:
-        """`backbone` stands in for the one that `preprocessing` names."""
+        """`backbone` stands in for the one that `preprocessing` names.
+
+        Text names where it has moved. Several places have commas between them.
+        """
         self.preprocessing, self.device, self._given = preprocessing, device, backbone
+        self.tuned = tuned
 
     @cached_property
     def backbone(self) -> Pretrained:
@@ -110,20 +137,18 @@ class Frontend:
         wanted, given = self.preprocessing, self._given
         if isinstance(given, Pretrained):
             return given
-        is_custom = wanted.architecture == {"source": "custom"}
         if isinstance(given, nn.Module):
             backbone = wrap_module(given, wanted.image_size)
-        elif wanted.kind == "finetune" or is_custom:
+        elif wanted.kind == "finetune" or wanted.has_custom_backbone:
             backbone = build_backbone(wanted.architecture or {}, wanted.image_size)
         else:
-            name = str(given or wanted.backbone)
             return reopen_backbone(
-                name,
+                str(wanted.backbone),
                 wanted.image_size,
                 wanted.architecture or {},
                 str(wanted.fingerprint),
-                wanted.revision if name == wanted.backbone else None,
-                self.is_brief,
+                wanted.revision,
+                [str(given)] if given else [],
             )
         if wanted.kind == "frozen" and backbone.fingerprint != wanted.fingerprint:
             raise UnconfoundError(
@@ -133,36 +158,53 @@ class Frontend:
         return backbone
 
     @cached_property
-    def lens(self) -> Lens:
-        """The backbones of a model on views. Several moved ones are named with commas between."""
-        spec, given = self.preprocessing.views, self._given
-        assert spec is not None
-        if isinstance(given, Lens):
-            return given
-        return Lens.reopen(spec, self.device, str(given).split(",") if given else [])
+    def extractor(self) -> Extractor:
+        """Of a frozen model's blocks, but for the tuned one."""
+        spec, given = self.preprocessing, self._given
+        if isinstance(given, ViewExtractor):
+            return given.at(spec.precision)
+        if spec.views is None:
+            return Extractor([WholeImage(self.backbone)], self.device, spec.precision)
+        elsewhere = str(given).split(",") if given else []
+        return ViewExtractor.reopen(spec.views, self.device, spec.precision, elsewhere)
 
     @property
-    def frozen(self) -> nn.Module:
-        """The network from pixels to a frozen model's x."""
-        spec = self.preprocessing
-        if spec.views is None:
-            return self.extractor.backbone
-        return ViewFeatures(self.lens.extractor.viewer, list(spec.blocks))
-
-    def features(self, images: Images, precision: Precision = "float32") -> np.ndarray:
-        """A frozen model's x, through the cache."""
-        spec = self.preprocessing
-        if spec.views is None:
-            return self.extractor(images, precision)
-        return self.lens.extractor(images, precision).joined(list(spec.blocks))
-
-    def choose_precision(self, images: Images) -> Precision:
-        extractor = self.lens.extractor if self.preprocessing.views else self.extractor
-        return extractor.choose_precision(images)
+    def views(self) -> ViewExtractor | None:
+        extractor = self.extractor if self.preprocessing.views else None
+        return extractor if isinstance(extractor, ViewExtractor) else None
 
     @cached_property
-    def extractor(self) -> FeatureExtractor:
-        return FeatureExtractor(self.backbone, self.device)
+    def towers(self) -> list[Tower]:
+        """The networks that give a frozen model's x, in order."""
+        blocks, size = self.preprocessing.blocks.keys(), self.preprocessing.image_size
+        first, *others = self.extractor.towers
+        tuned = [Trained(self.tuned, size, TUNED, f"{TUNED}/")] if self.tuned else []
+        return [first, *(tower for tower in others if tower.widths.keys() & blocks), *tuned]
+
+    def at(self, precision: Precision) -> "Frontend":
+        """The same networks, with the frozen ones in another precision."""
+        spec = replace(self.preprocessing, precision=precision)
+        return Frontend(spec, self.device, self.views or self.backbone, self.tuned)
+
+    @property
+    def can_be_tuned(self) -> bool:
+        return self.preprocessing.kind == "frozen" and not self.preprocessing.has_custom_backbone
+
+    def trainable(self, side: int) -> Tunable:
+        """A fresh copy of the backbone, on the CPU, for square images of about that side."""
+        if self.views:
+            return self.views.objects.tunable(side)
+        return tunable(self.backbone.name, self.backbone.architecture, side, self.backbone.folder)
+
+    def with_tuned(self, network: Tunable) -> "Frontend":
+        """Its x ends with the features of a frozen copy of `network`, as the block `tuned`."""
+        spec = self.preprocessing
+        tuned = TunedSpec(network.architecture, network.size[0], network.width)
+        frozen_width = (spec.width or 0) - (spec.tuned.width if spec.tuned else 0)
+        spec = replace(spec, width=frozen_width + tuned.width, tuned=tuned)
+        network = copy.deepcopy(network).requires_grad_(False).eval()
+        network.zero_grad()
+        return Frontend(spec, self.device, self.views or self.backbone, network)
 
     def starting_weights(self) -> str | None:
         """A hash of the pretrained weights, if there are any."""
@@ -177,8 +219,11 @@ class Frontend:
             return copy.deepcopy(self.backbone)
         return SMALL_ENCODERS[str(spec.backbone)](spec.x_shape, spec.widths, spec.activation)
 
-    def feed(self, inputs: Inputs, precision: Precision = "float32", keep: bool = False) -> Feed:
-        """`keep` holds decoded pixels in memory, for inputs that will be read many times."""
+    def feed(self, inputs: Inputs, keep: bool = False, masks: Images | None = None) -> Feed:
+        """`keep` holds decoded pixels in memory, for inputs that will be read many times.
+
+        `masks` are white on each image's object, and stand in for the one that views would find.
+        """
         spec = self.preprocessing
         if not isinstance(inputs, Images):
             return VectorFeed(self._checked_embeddings(inputs), self.device)
@@ -186,16 +231,18 @@ class Frontend:
         if spec.kind != "frozen":
             return PixelFeed(PixelStore(inputs, spec.image_size, keep), spec.grey, self.device)
         thumbnails = PixelStore(inputs, THUMBNAIL_SIZE, keep)
+        blocks = self.extractor(inputs, masks)
+        x = blocks.joined([name for name in spec.blocks if name != TUNED])
+        if self.tuned:
+            x = np.hstack([x, Extractor(self.towers[-1:], self.device)(inputs).features])
         if spec.views is None:
-            return VectorFeed(self.features(inputs, precision), self.device, thumbnails)
-        views = self.lens.extractor(inputs, precision)
-        x, backgrounds = views.joined(list(spec.blocks)), views.joined(["background"])
-        return ViewFeed(x, backgrounds, self.device, thumbnails)
+            return VectorFeed(x, self.device, thumbnails)
+        return ViewFeed(x, blocks.joined(["background"]), self.device, thumbnails)
 
     def x_from_pixels(self, pixels: Tensor) -> Tensor:
-        """The differentiable way from N x 3 x H x W pixels to x."""
+        """The differentiable way from N x 3 x H x W pixels to x. It is always in float32."""
         if self.preprocessing.kind == "frozen":
-            return self.frozen(pixels)
+            return Towers(self.towers, self.preprocessing.blocks).to(pixels.device)(pixels)
         return to_x(pixels, self.preprocessing.grey)
 
     def _checked_embeddings(self, vectors: np.ndarray) -> np.ndarray:
@@ -213,6 +260,6 @@ class Frontend:
         return vectors
 
     def __getstate__(self) -> dict[str, Any]:
-        """Extractors hold runtime sessions, and a lens this computer's paths. Both are reopened."""
-        state = {name: v for name, v in vars(self).items() if name not in ("extractor", "lens")}
-        return state | {"_given": None} if isinstance(self._given, Lens) else state
+        """Towers hold runtime sessions, and this computer's paths. They are reopened."""
+        state = {name: v for name, v in vars(self).items() if name not in ("extractor", "towers")}
+        return state | {"_given": None} if isinstance(self._given, ViewExtractor) else state

@@ -8,18 +8,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from unconfound.backbones.features import Precision
 from unconfound.backbones.small import ConvEncoder
 from unconfound.backbones.views.objectness import object_masks
 from unconfound.console import progress
 from unconfound.data.decoding import Decoding
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Inputs, Size, take
+from unconfound.errors import UnconfoundError
 from unconfound.methods.base import Method
 from unconfound.model.decision import Decision
 from unconfound.model.frontend import Frontend
 from unconfound.model.ood import Familiarity
-from unconfound.model.predictor import Predictor
+from unconfound.model.predictor import Answers, Predictor
 from unconfound.model.record import Record
 from unconfound.model.seen import Seen
 from unconfound.model.site import Site
@@ -67,18 +67,28 @@ class Model(Predictor):
         """The rule for unfamiliar images. A model of format 1 has none."""
         return Familiarity.from_arrays(self.reference)
 
+    @property
+    def flags_unfamiliar(self) -> bool:
+        return self.familiarity is not None
+
+    @property
+    def head(self) -> Method:
+        """The method from `features` on, with the same weights."""
+        is_frozen = self.frontend.preprocessing.regime == "features"
+        return self.method if is_frozen else self.method.without_encoder()
+
     def features(self, x: Tensor) -> Tensor:
         """N x d: frozen features or embeddings as they are, and else the encoder's output."""
         if self.frontend.preprocessing.regime == "features":
             return x
         return self.method.encoder(x).float()
 
-    def fit_statistics(self, training: Examples, precision: Precision = "float32") -> None:
+    def fit_statistics(self, training: Examples) -> None:
         """Set `statistics` from a class-balanced sample of the training images."""
         strata = self.task.strata(self.task.encode(training.labels))
         rows = balanced_rows(strata, _IMAGES_FOR_STATISTICS, np.random.default_rng(0))
         sample = training.subset(rows)
-        features = np.concatenate(list(self.apply(self.features, sample.inputs, precision)))
+        features = np.concatenate(list(self.apply(self.features, sample.inputs)))
         count = len(self.task.class_counts(strata)) or strata.max() + 1
         self.statistics = ClassGaussians.fit(features, strata[rows], count)
 
@@ -107,6 +117,11 @@ class Model(Predictor):
         """N: the distance as a multiple of the rule's threshold, in a form that can be exported."""
         rule, rows = self.familiarity, self.familiarity_vectors(x)
         assert rule is not None
+        if rows.shape[1:] != rule.known.shape[1:]:
+            raise UnconfoundError(
+                "The model is damaged: its rule for unfamiliar images does not fit its features. "
+                "Restore it from a copy, or fit it again."
+            )
         known = rows.new_tensor(rule.known)
         rows, known = rows - known.mean(0), known - known.mean(0)
         if not rule.holds_rows:
@@ -119,9 +134,9 @@ class Model(Predictor):
     def object_masks(self, images: Images) -> np.ndarray | None:
         """N x H x W: which pixels it takes for the object. None unless it reads views."""
         spec = self.frontend.preprocessing
-        if spec.views is None:
+        if (extractor := self.frontend.views) is None:
             return None
-        views = self.frontend.lens.extractor(images.decoded_with(spec.decoding))
+        views = extractor(images.decoded_with(spec.decoding))
         return object_masks(views["objectness"], spec.image_size)
 
     def logits(self, x: Tensor) -> Tensor:
@@ -130,13 +145,10 @@ class Model(Predictor):
         return self.logits_from_features(self.features(x))
 
     def logits_from_features(self, features: Tensor) -> Tensor:
-        head = self.method
-        if self.frontend.preprocessing.regime != "features":
-            head = head.without_encoder()
         if self.site is None:
-            return self.task.scaled(head(features).float())
+            return self.task.scaled(self.head(features).float())
         features = features - self.site.offset.to(features)
-        return self.site.correct(self.task.scaled(head(features).float()), features)
+        return self.site.correct(self.task.scaled(self.head(features).float()), features)
 
     def answers(self, x: Tensor) -> Tensor:
         """N x `task.columns`. It can be exported."""
@@ -145,16 +157,23 @@ class Model(Predictor):
     def probabilities_in_pieces(self, inputs: Inputs) -> Iterator[np.ndarray]:
         return self.apply(self.answers, inputs)
 
+    def answers_in_pieces(self, inputs: Inputs) -> Iterator[Answers]:
+        if not self.flags_unfamiliar:
+            return ((piece, None) for piece in self.probabilities_in_pieces(inputs))
+
+        def both(x: Tensor) -> Tensor:
+            return torch.cat([self.answers(x), self.unfamiliarity(x)[:, None]], dim=1)
+
+        return ((piece[:, :-1], ~(piece[:, -1] <= 1)) for piece in self.apply(both, inputs))
+
     def representations(self, inputs: Inputs) -> np.ndarray:
         return np.concatenate(list(self.apply(self.method.represent, inputs)))
 
-    def apply(
-        self, function: Callable[[Tensor], Tensor], inputs: Inputs, precision: Precision = "float32"
-    ) -> Iterator[np.ndarray]:
+    def apply(self, function: Callable[[Tensor], Tensor], inputs: Inputs) -> Iterator[np.ndarray]:
         """`function` of each chunk of x."""
         for start in range(0, len(inputs), _INPUTS_AT_ONCE):
             rows = np.arange(start, min(start + _INPUTS_AT_ONCE, len(inputs)))
-            feed = self.frontend.feed(take(inputs, rows), precision)
+            feed = self.frontend.feed(take(inputs, rows))
             with (
                 torch.no_grad(),
                 progress(f"Predicting {rows[-1] + 1}/{len(inputs)}", len(rows)) as advance,

@@ -15,6 +15,9 @@ from unconfound.targets import Target
 if TYPE_CHECKING:
     from unconfound.data.images import Inputs, Size
 
+# Rows of `Predictor.probabilities`, and which of their images are unfamiliar, if it can tell.
+Answers = tuple[np.ndarray, np.ndarray | None]
+
 
 class Predictor(ABC):
     """A task, and images to its answers: probabilities, or a number with its interval.

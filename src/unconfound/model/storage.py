@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
+from pydantic import TypeAdapter
 from torch import nn
 
 from unconfound._version import __version__
 from unconfound.backbones.hub import COMMIT
 from unconfound.backbones.pretrained import MAX_SIDE
-from unconfound.backbones.views.lens import ViewSpec
-from unconfound.backbones.views.viewer import SIZE
+from unconfound.backbones.tunable import Tunable, tunable
+from unconfound.backbones.views.extractor import ViewSpec
+from unconfound.backbones.views.towers import SIZE
 from unconfound.data.decoding import FORMAT_1_DECODING, Decoding
 from unconfound.errors import UnconfoundError
 from unconfound.methods.base import Method, method_class, method_names
@@ -28,7 +30,7 @@ from unconfound.model.folder import (
     read_folder,
     write_folder,
 )
-from unconfound.model.frontend import REGIME_OF, Frontend, Preprocessing
+from unconfound.model.frontend import REGIME_OF, TUNED, Frontend, Preprocessing, TunedSpec
 from unconfound.model.local_paths import hide_paths, restore_paths
 from unconfound.model.model import Model
 from unconfound.model.record import Record
@@ -56,6 +58,8 @@ def save_model(model: Model, folder: Path, overwrite: bool, report: str | None =
         parts[part] = {name: torch.tensor(array) for name, array in named.items()}
     if model.baseline is not None:
         parts["baseline"] = model.baseline.state_dict()
+    if model.frontend.tuned is not None:
+        parts[TUNED] = model.frontend.tuned.state_dict()
     if model.site is not None:
         parts["site"] = vars(model.site)
     weights = tensors_to_bytes(parts)
@@ -145,7 +149,8 @@ def _build_model(
     record = Record.from_json(description["record"])
     if len(record.label_values or classes) != len(classes):
         raise ValueError("its record is not valid")
-    frontend = Frontend(_read_preprocessing(description["preprocessing"]), device, backbone)
+    spec = _read_preprocessing(description["preprocessing"])
+    frontend = Frontend(spec, device, backbone, _build_tuned(spec, part_of(tensors, TUNED)))
 
     def build(part: str) -> Method:
         return _build_method(description[part], task, frontend, part_of(tensors, part))
@@ -173,7 +178,8 @@ def _read_preprocessing(saved: dict[str, Any]) -> Preprocessing:
     size = None if saved["size"] is None else tuple(saved["size"])
     fields: dict[str, Any] = {**saved, "size": size, "widths": tuple(saved["widths"])}
     fields["decoding"] = Decoding.from_json(saved["decoding"])
-    fields["views"] = saved.get("views") and ViewSpec.from_json(saved["views"])
+    for name, kind in (("views", ViewSpec), ("tuned", TunedSpec)):
+        fields[name] = saved.get(name) and TypeAdapter(kind).validate_python(saved[name])
     spec = Preprocessing(**fields)
     has_size = size and len(size) == 2 and all(type(n) is int and 0 < n <= MAX_SIDE for n in size)
     is_valid = (
@@ -181,7 +187,10 @@ def _read_preprocessing(saved: dict[str, Any]) -> Preprocessing:
         and (size is None if spec.kind == "embeddings" else has_size)
         and (spec.width is not None) == (spec.regime == "features")
         and (spec.revision is None or COMMIT.fullmatch(spec.revision))
-        and (spec.views is None or (spec.kind, size, spec.width) == _implied_by(spec.views))
+        and (spec.views is None or (spec.kind, size) == ("frozen", SIZE))
+        and (spec.width or 0) == max(block.stop for block in spec.blocks.values())
+        and spec.precision in ("float32", "int8")
+        and (spec.kind == "frozen" or spec.tuned is None)
         and type(spec.grey) is bool
         and len(spec.widths) <= _MOST_LAYERS
     )
@@ -190,8 +199,12 @@ def _read_preprocessing(saved: dict[str, Any]) -> Preprocessing:
     return spec
 
 
-def _implied_by(views: ViewSpec) -> tuple[object, ...]:
-    return "frozen", SIZE, sum(views.blocks.values())
+def _build_tuned(spec: Preprocessing, weights: Weights) -> Tunable | None:
+    if spec.tuned is None:
+        return None
+    network = tunable(str(spec.backbone), spec.tuned.architecture, spec.tuned.side, None)
+    network.load_state_dict(weights)
+    return network.requires_grad_(False)
 
 
 def _build_method(

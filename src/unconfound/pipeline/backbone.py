@@ -8,9 +8,10 @@ from torch import nn
 
 from unconfound.backbones.pretrained import MAX_SIDE, Pretrained, load_backbone, wrap_module
 from unconfound.backbones.small import SMALL_ENCODERS
-from unconfound.backbones.views.lens import OBJECT_BACKBONE, Lens, open_lens
-from unconfound.backbones.views.viewer import SIZE
-from unconfound.console import warn
+from unconfound.backbones.views.checkpoint import NoViews
+from unconfound.backbones.views.extractor import OBJECT_BACKBONE, ViewExtractor, open_views
+from unconfound.backbones.views.towers import SIZE
+from unconfound.console import note, warn
 from unconfound.cues.cue import view_cues
 from unconfound.data.images import Images, Inputs, Size
 from unconfound.data.splits import typical_size
@@ -28,6 +29,10 @@ _SIDE_FOR_SMALL_ENCODERS = 64
 _SIDE_FOR_OWN_MODULES = 224
 _SMALLEST_SIDE = 4
 _IMAGES_CHECKED_FOR_COLOUR = 1000
+_VIEWS_NEED = (
+    f"Views need images and a frozen vision transformer, such as {OBJECT_BACKBONE}, at their own "
+    "size. Use one without --finetune or image_size, or leave out views and blocks."
+)
 
 
 def are_photos(images: Images) -> bool:
@@ -40,37 +45,45 @@ def choose_frontend(inputs: Inputs, config: Config, loaded: Frontend | None = No
     settings = resolve(FitSettings, REGIME_OF[kind], config.settings)
     device = choose_device(config.device)
     is_asked = bool(settings.views or settings.blocks)
-    lens = None
+    extractor = None
     if isinstance(inputs, Images) and kind == "frozen" and isinstance(backbone, str):
         is_wanted = is_asked or (config.method == "auto" and are_photos(inputs))
         if is_wanted and settings.views is not False and not settings.image_size:
-            lens = loaded.lens if loaded and loaded.preprocessing.views else None
-            lens = lens or _open_lens(inputs, config, settings)
-    if is_asked and lens is None:
-        raise UnconfoundError(
-            f"Views need images and a frozen DINOv2, such as {OBJECT_BACKBONE}, at their own size. "
-            "Use that backbone without --finetune or image_size, or leave out views and blocks."
-        )
-    if (in_words := _ignored_in_words(config)) and (lens is None or lens.text is None):
+            try:
+                extractor = (loaded and loaded.views) or _open_views(inputs, config, settings)
+            except NoViews as error:
+                if is_asked:
+                    raise UnconfoundError(f"{error} {_VIEWS_NEED}") from error
+                note(f"{error} The model will read whole images, background and all.")
+    if is_asked and extractor is None:
+        raise UnconfoundError(_VIEWS_NEED)
+    if (in_words := _ignored_in_words(config)) and (extractor is None or extractor.text is None):
         raise UnconfoundError(
             f"The cue '{in_words[0]}' is measured in words, on views of photos. Use auto with the "
             "default backbone, or add --set views=true to a named method."
         )
-    if lens is not None:
+    if extractor is not None:
         assert isinstance(inputs, Images)
-        return _on_views(inputs, lens, config.method, settings, device)
+        return _on_views(inputs, extractor, config.method, settings, device)
     if loaded and loaded.preprocessing.architecture and loaded.preprocessing.kind == kind:
         backbone = loaded.backbone
-    return _on_whole_images(inputs, kind, backbone, settings, device)
+        settings = replace(settings, precision=loaded.preprocessing.precision)
+    frontend = _on_whole_images(inputs, kind, backbone, settings, device)
+    if kind != "frozen":
+        return frontend
+    assert isinstance(inputs, Images)
+    return frontend.at(frontend.extractor.suited_to(inputs, settings.precision).precision)
 
 
-def lens_for_concepts(inputs: Inputs, config: Config, settings: FitSettings) -> Lens | None:
+def extractor_for_concepts(
+    inputs: Inputs, config: Config, settings: FitSettings
+) -> ViewExtractor | None:
     """What measures the user's concepts, in a fit that reads no views itself."""
     if not config.concepts:
         return None
     if not isinstance(inputs, Images):
         raise UnconfoundError("Concepts are looked for in images. Give those, not embeddings.")
-    return _open_lens(inputs, replace(config, backbone="auto"), settings)
+    return _open_views(inputs, replace(config, backbone="auto"), settings)
 
 
 def choose_backbone(inputs: Inputs, config: Config) -> tuple[Kind, str | nn.Module]:
@@ -96,7 +109,7 @@ def _ignored_in_words(config: Config) -> list[str]:
     return [cue.name for cue in view_cues() if cue.needs_words and cue.name in config.ignore]
 
 
-def _open_lens(images: Images, config: Config, settings: FitSettings) -> Lens | None:
+def _open_views(images: Images, config: Config, settings: FitSettings) -> ViewExtractor:
     reads_words = any("words" in block for block in settings.blocks)
     needs = bool(config.concepts or config.describe or reads_words or _ignored_in_words(config))
     if needs and settings.words == "none":
@@ -104,15 +117,20 @@ def _open_lens(images: Images, config: Config, settings: FitSettings) -> Lens | 
     # A named method reads no words, so it loads none unasked.
     is_unused = config.method not in ("auto", "view-probes") and not needs
     words = "none" if is_unused and settings.words == "auto" else settings.words
-    return open_lens(config.backbone, words, needs, images, choose_device(config.device))
+    device = choose_device(config.device)
+    return open_views(config.backbone, words, needs, images, device, settings.precision)
 
 
 def _on_views(
-    images: Images, lens: Lens, method: str, settings: FitSettings, device: torch.device
+    images: Images,
+    extractor: ViewExtractor,
+    method: str,
+    settings: FitSettings,
+    device: torch.device,
 ) -> Frontend:
     blocks = method_class("view-probes" if method == "auto" else method, True).blocks_of_views
-    usual = [name for name in blocks if lens.words or "words" not in name]
-    views = lens.spec(list(dict.fromkeys(name.strip() for name in settings.blocks)) or usual)
+    usual = [name for name in blocks if extractor.words or "words" not in name]
+    views = extractor.spec(list(dict.fromkeys(name.strip() for name in settings.blocks)) or usual)
     spec = Preprocessing(
         "frozen",
         views.objects.name,
@@ -123,8 +141,9 @@ def _on_views(
         revision=views.objects.revision,
         decoding=images.decoding,
         views=views,
+        precision=extractor.precision,
     )
-    return Frontend(spec, device, lens)
+    return Frontend(spec, device, extractor)
 
 
 def _on_whole_images(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from unconfound.audit import measure_cues
-from unconfound.backbones.views.lens import Lens
+from unconfound.backbones.views.extractor import ViewExtractor
 from unconfound.console import warn
 from unconfound.cues import cue_names, get_cue
 from unconfound.cues.available import read_cues
@@ -29,12 +29,12 @@ class Covariates:
     The user's concepts join either. They stand alone unless `adjust` is set, or auto reads views.
     """
 
-    def __init__(self, datasets: Datasets, config: Config, lens: Lens | None) -> None:
-        self._datasets, self._config, self._lens = datasets, config, lens
+    def __init__(self, datasets: Datasets, config: Config, extractor: ViewExtractor | None) -> None:
+        self._datasets, self._config, self._extractor = datasets, config, extractor
         self._known: dict[tuple[object, ...], Adjustment] = {}
         self._has_views = datasets.frontend.preprocessing.views is not None
         adjust = config.settings.get("adjust")
-        has_words = bool(lens and lens.text)
+        has_words = bool(extractor and extractor.text)
         of_views = [c for c in view_cues() if self._has_views and (has_words or not c.needs_words)]
         self.around_object = [cue.name for cue in of_views if cue.surrounds_object]
         asked = [cue for cue in of_views if cue.name in config.ignore]
@@ -112,7 +112,6 @@ class Covariates:
         return values
 
     def _photos(self, ignore: Cues) -> PhotoFeatures:
-        assert self._lens is not None
-        precision = self._datasets.precision if self._has_views else None
-        views = self._lens.views(self._datasets.images(ignore), precision)
-        return PhotoFeatures(views, self._lens.text, self._config.concepts)
+        assert self._extractor is not None
+        views = self._extractor(self._datasets.images(ignore))
+        return PhotoFeatures(views, self._extractor.text, self._config.concepts)

@@ -4,7 +4,6 @@ from functools import cached_property
 
 from torch import Tensor
 
-from unconfound.backbones.features import Precision
 from unconfound.cues import IntervenedImages, Intervention
 from unconfound.data.images import Images
 from unconfound.model.frontend import Frontend
@@ -24,19 +23,13 @@ class Datasets:
         self._scoring: dict[tuple[Cues, bytes], Feed] = {}
 
     @cached_property
-    def precision(self) -> Precision:
-        if self.frontend.preprocessing.kind != "frozen":
-            return "float32"
-        return self.settings.precision or self.frontend.choose_precision(self.data.images)
-
-    @cached_property
     def plain(self) -> Feed:
-        return self.frontend.feed(self.data.examples.inputs, self.precision, keep=True)
+        return self.frontend.feed(self.data.examples.inputs, keep=True)
 
     @cached_property
     def target(self) -> Feed | None:
         target = self.data.target
-        return None if target is None else self.frontend.feed(target, self.precision, keep=True)
+        return None if target is None else self.frontend.feed(target, keep=True)
 
     def intervention(self, ignore: Cues) -> Intervention:
         if ignore not in self._interventions:
@@ -73,7 +66,7 @@ class Datasets:
         key = (ignore, rows.numpy().tobytes())
         if key not in self._scoring:
             images = self.images(ignore).subset(rows.numpy())
-            self._scoring[key] = self.frontend.feed(images, self.precision, keep=True)
+            self._scoring[key] = self.frontend.feed(images, keep=True)
         return self._scoring[key]
 
     def forget(self, ignore: Cues) -> None:
@@ -83,7 +76,7 @@ class Datasets:
     def _copy(self, ignore: Cues, copy: int) -> Feed:
         if (ignore, copy) not in self._copies:
             images = self.images(ignore, copy)
-            self._copies[ignore, copy] = self.frontend.feed(images, self.precision, keep=True)
+            self._copies[ignore, copy] = self.frontend.feed(images, keep=True)
         return self._copies[ignore, copy]
 
     def _randomised(self, feed: PixelFeed, ignore: Cues) -> Feed:

@@ -61,7 +61,7 @@ def fit_on(
     trainer, is_auto = Trainer(setup, checkpoints), setup.config.method == "auto"
     recipe, aims = first_recipe(trainer), aims_of(setup.config)
     target = _target_to_adapt_to(setup, recipe.method)
-    wants_audit = always_audit or is_auto or setup.lens
+    wants_audit = always_audit or is_auto or setup.extractor
     audit = audit_data(setup) if data.has_images and wants_audit else None
     decision = choose(trainer, recipe, audit) if is_auto else None
     recipe = decision.recipe if decision else recipe
@@ -90,7 +90,7 @@ def fit_on(
     if baseline and trained.method.needs.context and data.has_images:
         model.baseline = baseline.method
     training = data.examples.subset(final_fold.train.numpy())
-    model.fit_statistics(training, setup.datasets.precision or "float32")
+    model.fit_statistics(training)
     model.seen = model.seen.adding(decoded_with(training.inputs, model.decoding))
 
     # Let the steps finish it on the validation images.
@@ -147,9 +147,9 @@ def first_recipe(trainer: Trainer) -> Recipe:
 
 
 def audit_data(setup: Setup) -> Audit:
-    lens, precision = setup.lens, setup.datasets.precision if setup.has_views else None
-    if lens is not None:
-        lens.views(setup.data.images, precision)  # All at once, under one estimate of the time.
+    extractor = setup.extractor
+    if extractor is not None:
+        extractor(setup.data.images)  # All at once, under one estimate of the time.
     note("Auditing the data.")
     concepts = setup.config.concepts
-    return audit_examples(setup.data.examples, lens=lens, concepts=concepts, precision=precision)
+    return audit_examples(setup.data.examples, extractor=extractor, concepts=concepts)

@@ -33,7 +33,7 @@ def make_record(
     return Record(
         request=request,
         recipe=trainer.as_it_acts(recipe),
-        settings=settings | {"precision": setup.datasets.precision},
+        settings=settings | {"precision": setup.frontend.preprocessing.precision},
         data=Counts(
             training=len(fold.train),
             validation=len(fold.val),

@@ -35,7 +35,7 @@ class FitSettings:
         0.15, "Share held out when no validation data is given.", at_least=0, below=1
     )
     precision: Literal["float32", "int8"] | None = setting(
-        None, "Of the frozen features that are trained on. Prediction always uses float32."
+        None, "Of the frozen features, in training and prediction. Unset: int8 where it pays."
     )
     copies: int = setting(2, "Intervened copies of each image, on frozen features.", at_least=1)
     adapt: bool | None = setting(

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from unconfound.backbones.views.lens import Lens
+from unconfound.backbones.views.extractor import ViewExtractor
 from unconfound.cues.cue import view_cues
 from unconfound.methods import method_class
 from unconfound.model.frontend import Frontend
 from unconfound.model.record import Request
-from unconfound.pipeline.backbone import choose_frontend, lens_for_concepts
+from unconfound.pipeline.backbone import choose_frontend, extractor_for_concepts
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.covariates import Covariates
 from unconfound.pipeline.datasets import Datasets
@@ -25,7 +25,7 @@ class Setup:
     settings: FitSettings
     frontend: Frontend
     datasets: Datasets
-    lens: Lens | None  # what looks at photos, for views or for concepts
+    extractor: ViewExtractor | None  # what looks at photos, for views or for concepts
     covariates: Covariates
 
     @property
@@ -60,12 +60,12 @@ class Setup:
 
 
 def set_up(data: FitData, config: Config, loaded: Frontend | None = None) -> Setup:
-    """Loads the backbone, unless `loaded` holds it, but sends no image through it."""
+    """Loads the backbone, unless `loaded` holds it, and tries its precision on a few images."""
     inputs = data.examples.inputs
     frontend = choose_frontend(inputs, config, loaded)
     spec = frontend.preprocessing
     settings = resolve(FitSettings, spec.regime, config.settings)
-    lens = frontend.lens if spec.views else lens_for_concepts(inputs, config, settings)
+    extractor = frontend.views or extractor_for_concepts(inputs, config, settings)
     datasets = Datasets(data, frontend, settings)
-    covariates = Covariates(datasets, config, lens)
-    return Setup(data, config, settings, frontend, datasets, lens, covariates)
+    covariates = Covariates(datasets, config, extractor)
+    return Setup(data, config, settings, frontend, datasets, extractor, covariates)

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from unconfound.commands._predict import Cell, answer
-from unconfound.commands.engine import open_answerer
+from unconfound.commands.engine import open_engine
 from unconfound.commands.models import PathLike
 from unconfound.data.decoding import (
     Decoding,
@@ -25,11 +25,10 @@ class ServedModel:
     """Several threads may share one."""
 
     def __init__(self, model: PathLike, device: str, backbone: str | None) -> None:
-        self._answerer = open_answerer(model, 1, True, device, backbone)
-        self.predictor = self._answerer.predictor
+        self.predictor = open_engine(model, 1, device, backbone)
         # A model that cannot read images fails now, and the first request waits no longer.
         blank = PilImages([Image.new("RGB", (32, 32))])
-        self.columns = answer(self._answerer, blank, False, True).columns()
+        self.columns = answer(self.predictor, blank, False, True).columns()
 
     def row(self, file: FileInMemory, probabilities: bool, megapixels: float) -> dict[str, Cell]:
         """`predict`'s columns, or else the path and an error."""
@@ -42,7 +41,7 @@ class ServedModel:
                     f"{traits.width} x {traits.height} is more than this server's limit of "
                     f"{megapixels:g} megapixels; scale it down",
                 )
-            columns = answer(self._answerer, images, probabilities, True).columns()
+            columns = answer(self.predictor, images, probabilities, True).columns()
         except UnreadableImage as error:
             return {"path": file.filename, "error": f"Cannot read this file: {error.reason}."}
         return {heading: value for heading, (value,) in columns.items()}
@@ -50,6 +49,8 @@ class ServedModel:
 
 @dataclass(frozen=True)
 class _Uploaded(Images):
+    may_be_cached = False
+
     files: list[FileInMemory]
     decoding: Decoding
 

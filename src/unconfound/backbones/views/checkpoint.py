@@ -1,29 +1,36 @@
-"""A DINOv2 or SigLIP checkpoint, opened for the towers in this folder."""
+"""A backbone's files, and what a saved model keeps of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from safetensors import safe_open
-from torch import Tensor
+from pydantic import Field
 
 from unconfound.backbones import hub
-from unconfound.backbones.describing import declared_normalisation
-from unconfound.backbones.views.transformer import Weights
+from unconfound.backbones.architectures import Architecture, validate
+from unconfound.backbones.describing import describe, describe_network
+from unconfound.backbones.pretrained import checked_network, constructing
+from unconfound.backbones.tokens import NoTokens, TokenBackbone, token_backbone
+from unconfound.backbones.tunable import Tunable, tunable
 from unconfound.errors import UnconfoundError
+
+
+class NoViews(UnconfoundError):
+    """The backbone cannot separate an object from its background."""
 
 
 @dataclass(frozen=True)
 class Pin:
-    """What a saved model keeps of a checkpoint, to find the very same one again."""
+    """What it takes to find the very same backbone again."""
 
     name: str
-    revision: str | None
-    fingerprint: str
-    mean: list[float]
-    std: list[float]
+    revision: Annotated[str, Field(pattern=f"^{hub.COMMIT.pattern}$")] | None
+    fingerprint: str  # of its weights
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+    architecture: dict[str, Any] | None = None  # Format 2 left this to the backbone's config.json.
 
 
 @dataclass(frozen=True)
@@ -32,58 +39,35 @@ class Checkpoint:
     folder: Path
 
     @classmethod
-    def at(cls, name: str, folder: Path) -> "Checkpoint":
-        found = declared_normalisation(folder)
-        weights = hub.hash_weights(folder)
-        return cls(Pin(name, hub.revision_of(folder), weights, found["mean"], found["std"]), folder)
-
-    @classmethod
     def open(cls, name: str, extra: Sequence[str] = ()) -> "Checkpoint":
-        return cls.at(*hub.locate(name, extra))
+        with constructing(name, None):
+            name, folder = hub.locate(name, extra)
+            found, _ = describe(folder, name)
+        normalisation = tuple(found["mean"]), tuple(found["std"])
+        pin = Pin(name, hub.revision_of(folder), hub.hash_weights(folder), *normalisation, found)
+        return cls(pin, folder)
 
     @classmethod
     def reopen(cls, pin: Pin, elsewhere: Sequence[str] = ()) -> "Checkpoint":
-        """`elsewhere` names places to try first, to which it may have moved."""
-        for name in elsewhere:
-            folder = hub.locate(name)[1]
-            if hub.hash_weights(folder) == pin.fingerprint:
-                return cls(pin, folder)
-        for folder in hub.copies_of(pin.name, pin.revision):
-            if hub.hash_weights(folder) == pin.fingerprint:
-                return cls(pin, folder)
-        raise UnconfoundError(
-            f"The weights of {pin.name} are not those that this model was trained on. "
-            f"{hub.NAME_A_COPY} Otherwise, fit the model again."
+        return cls(
+            pin, hub.find_again(pin.name, pin.revision, pin.fingerprint.__eq__, elsewhere)[0]
         )
 
     @cached_property
-    def config(self) -> dict[str, Any]:
-        return hub.read_json(self.folder / "config.json")
+    def architecture(self) -> Architecture:
+        found = self.pin.architecture or describe_network(self.folder)
+        found = found | {"mean": list(self.pin.mean), "std": list(self.pin.std)}
+        validate(found)
+        return found
 
-    def weights(self, prefix: str) -> Weights:
-        return read_weights(self.folder, prefix)
+    def tunable(self, side: int) -> Tunable:
+        return tunable(self.pin.name, self.architecture, side, self.folder)
 
-
-def read_weights(folder: Path, prefix: str) -> Weights:
-    """The tensors whose names begin with `prefix`, without it."""
-    found: dict[str, Tensor] = {}
-    for path in sorted(folder.glob("model*.safetensors")):
-        with safe_open(path, "pt") as file:
-            names = (name for name in file.keys() if name.startswith(prefix))  # noqa: SIM118
-            found |= {name.removeprefix(prefix): file.get_tensor(name) for name in names}
-    return found
-
-
-def is_dinov2(folder: Path) -> bool:
-    return is_plain_dinov2(hub.read_json(folder / "config.json"))
-
-
-def is_plain_dinov2(config: dict[str, Any]) -> bool:
-    """Without registers, and not the giant, whose blocks differ."""
-    usual = {"use_swiglu_ffn": False, "qkv_bias": True, "hidden_act": "gelu", "num_channels": 3}
-    is_plain = all(config.get(key, value) == value for key, value in usual.items())
-    return config.get("model_type") == "dinov2" and is_plain
-
-
-def is_siglip(folder: Path) -> bool:
-    return hub.read_json(folder / "config.json").get("model_type") == "siglip"
+    def token_backbone(self) -> TokenBackbone:
+        """The network with frozen weights, which takes images of any size."""
+        with constructing(self.pin.name, None, hub.NAME_A_COPY):
+            network = checked_network(self.architecture, None, self.folder)
+        try:
+            return token_backbone(network.requires_grad_(False))
+        except NoTokens as error:
+            raise NoViews(f"{self.pin.name} cannot give views, as {error}.") from error

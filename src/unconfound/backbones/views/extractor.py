@@ -1,151 +1,161 @@
-"""The views of many images, from the cache or from one decode of each."""
+"""Opening the backbones that see views and words, and finding them again for a saved model."""
 
-import copy
+import json
 import math
-from collections.abc import Generator, Sequence
-from contextlib import nullcontext
-from functools import cached_property, partial
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
 
-import numpy as np
 import torch
-from PIL import Image
-from torch import Tensor
+from pydantic import FiniteFloat, PositiveInt
 
-from unconfound.backbones.cache import FeatureCache
-from unconfound.backbones.extraction import PREPROCESSING_VERSION, Precision, ahead, chunks, extract
-from unconfound.backbones.onednn import OneDnnProducts
-from unconfound.backbones.views.int8 import Int8Blocks
-from unconfound.backbones.views.viewer import SIZE, Viewer, direction_hash, spans, steady_sample
+from unconfound.backbones import hub
+from unconfound.backbones.cache import remembered
+from unconfound.backbones.extraction import Extractor, steady_sample
+from unconfound.backbones.towers import Precision
+from unconfound.backbones.views.checkpoint import Checkpoint, Pin
+from unconfound.backbones.views.objectness import GRID, centre_minus_rim
+from unconfound.backbones.views.text import TOKENIZER, TextEncoder
+from unconfound.backbones.views.towers import SIZE, ObjectTower, WordTower
+from unconfound.console import note, progress
 from unconfound.data.images import Images
-from unconfound.data.sources import PilImages
+from unconfound.errors import UnconfoundError
 
-VIEWS_VERSION = 1  # Raise it whenever a tower, or its int8 form, gives other features.
-_MIN_MEAN_COSINE = 0.97
-_PROBE_IMAGES = 8
-_CPU_BATCH = 8
-_GPU_BATCH = 64
-
-
-class Views:
-    """Every block of features of some images, one row each."""
-
-    def __init__(self, features: np.ndarray, widths: dict[str, int]) -> None:
-        self._features, self._spans = features, spans(widths, widths)
-
-    def __contains__(self, block: str) -> bool:
-        return block in self._spans
-
-    def __getitem__(self, block: str) -> np.ndarray:
-        return self._features[:, self._spans[block]]
-
-    def joined(self, blocks: Sequence[str]) -> np.ndarray:
-        return np.concatenate([self[block] for block in blocks], axis=1)
+OBJECT_BACKBONE = "facebook/dinov2-small"
+WORD_BACKBONE = "google/siglip-base-patch16-224"
+_MEGABYTES = {OBJECT_BACKBONE: 88, WORD_BACKBONE: 815}
+_LIGHT_WAY = f"--backbone {OBJECT_BACKBONE} is the light way: views, but no words"
+_SECONDS_PER_TOWER = 0.12  # for an image on one recent core, in int8
+_SECONDS_WORTH_A_WORD = 20
+_IMAGES_FOR_A_DIRECTION = 200
 
 
-class ViewExtractor:
-    """Moves `viewer` to `device` and runs it frozen."""
+@dataclass(frozen=True)
+class ViewSpec:
+    """What a saved model keeps of its views."""
 
-    def __init__(self, viewer: Viewer, device: torch.device) -> None:
-        self.viewer, self.device = viewer.to(device), device
-        self._caches = {p: _TowerCaches(viewer, p) for p in ("float32", "int8")}
+    objects: Pin
+    words: Pin | None
+    direction: list[FiniteFloat]
+    blocks: dict[str, PositiveInt]  # the names and widths of those that make up x, in order
 
-    def __call__(self, images: Images, precision: Precision = "float32") -> Views:
-        precision = precision if self.device.type == "cpu" else "float32"
-        widths, compute = self.viewer.widths, partial(self._compute, images, precision)
-        name = self.viewer.checkpoints[0].pin.name
-        cache = self._caches[precision]
-        return Views(extract(images, sum(widths.values()), cache, compute, name), widths)
 
-    def missing(self, images: Images, precision: Precision) -> int:
-        """How many of the images have yet to go through a tower."""
-        digests = {images.digest(row) for row in range(len(images))}
-        found = sum(len(self._caches[precision].get(part)) for part in chunks(sorted(digests)))
-        return len(digests) - found
+class ViewExtractor(Extractor):
+    """Every view of an image. With `words`, also their places among words, and `text`."""
 
-    def choose_precision(self, images: Images) -> Precision:
-        """int8 on a CPU, where it is three times as fast, if it matches float32 on a sample."""
-        if self.device.type != "cpu":
-            return "float32"
-        sample = images.subset(steady_sample(images, _PROBE_IMAGES))
-        exact, fast = self(sample, "float32"), self(sample, "int8")
-        pairs = ((torch.tensor(exact[b]), torch.tensor(fast[b])) for b in self.viewer.widths)
-        cosine = torch.stack([torch.cosine_similarity(*pair) for pair in pairs]).mean()
-        return "int8" if cosine >= _MIN_MEAN_COSINE else "float32"
+    fewest_for_int8 = 1  # int8 is several times as fast, and predictions gain as much.
 
-    def _compute(
-        self, images: Images, precision: Precision, rows: list[int]
-    ) -> Generator[np.ndarray, None, None]:
-        threads = torch.get_num_threads()
-        if self.device.type != "cpu":
-            decode = partial(images.pixels, size=SIZE)
-            for pixels in ahead(decode, chunks(rows, _GPU_BATCH), threads):
-                yield self._all_blocks(self.viewer, pixels.to(self.device) / 255).cpu().numpy()
-            return
-        viewer = self._int8 if precision == "int8" else self.viewer
+    def __init__(
+        self,
+        objects: Checkpoint,
+        words: Checkpoint | None,
+        direction: list[float],
+        device: torch.device,
+        precision: Precision = "float32",
+    ) -> None:
+        first = ObjectTower(objects, direction)
+        super().__init__([first, WordTower(words, first)] if words else [first], device, precision)
+        self.objects, self.words, self.direction = objects, words, direction
+        self.text = None if words is None else TextEncoder(words)
 
-        def run(batch: list[int]) -> np.ndarray:
-            digests = [images.digest(row) for row in batch]
-            known = self._caches[precision].parts[0].get(digests)
-            pixels = images.pixels(batch, SIZE) / 255
-            found = map(partial(self._all_blocks, viewer), pixels.split(1), map(known.get, digests))
-            with OneDnnProducts() if precision == "float32" else nullcontext():
-                return torch.cat(list(found)).numpy()
-
-        # Images run alone, so no view is padded and none depends on its batch. Each core takes its
-        # own, so no core waits for another.
-        torch.set_num_threads(1)
-        try:
-            yield from ahead(
-                run, chunks(rows, min(_CPU_BATCH, math.ceil(len(rows) / threads))), threads
+    @classmethod
+    def reopen(
+        cls, spec: ViewSpec, device: torch.device, precision: Precision, elsewhere: Sequence[str]
+    ) -> "ViewExtractor":
+        objects = Checkpoint.reopen(spec.objects, elsewhere)
+        words = Checkpoint.reopen(spec.words, elsewhere) if spec.words else None
+        extractor = cls(objects, words, spec.direction, device, precision)
+        if not spec.blocks.items() <= extractor.widths.items():
+            raise UnconfoundError(
+                "The model is damaged: it reads features that its backbones do not give. "
+                "Restore it from a copy, or fit it again."
             )
-        finally:
-            torch.set_num_threads(threads)
+        return extractor
 
-    @torch.no_grad()
-    def _all_blocks(
-        self, viewer: Viewer, pixels: Tensor, known: np.ndarray | None = None
-    ) -> Tensor:
-        """`known` is what the object tower has already given for this one image."""
-        with torch.autocast(self.device.type, enabled=False):
-            if known is None or viewer.words is None:
-                return viewer(pixels, list(viewer.widths))
-            objects = torch.tensor(known)[None]
-            objectness = objects[:, spans(viewer.widths, viewer.widths)["objectness"]]
-            words = viewer.words(pixels, objectness, viewer.widths)
-            return torch.cat([objects, *words.values()], dim=1)
+    def spec(self, blocks: Sequence[str]) -> ViewSpec:
+        if unknown := [name for name in blocks if name not in self.widths]:
+            raise UnconfoundError(
+                f"There is no block of features called '{unknown[0]}'. "
+                f"Choose from: {', '.join(self.widths)}."
+            )
+        reads_words = not set(blocks) <= self.towers[0].widths.keys()
+        words = self.words.pin if self.words and reads_words else None
+        widths = {name: self.widths[name] for name in blocks}
+        return ViewSpec(self.objects.pin, words, self.direction, widths)
 
-    @cached_property
-    def _int8(self) -> Viewer:
-        from sklearn.datasets import load_sample_images
-
-        # The large channels are the same for any input, so two photos that are always at hand do.
-        photos = PilImages(list(map(Image.fromarray, load_sample_images().images)))
-        pixels = photos.pixels(range(len(photos)), SIZE) / 255
-        converted = {
-            id(tower.blocks): Int8Blocks(tower.blocks, partial(tower.tokens, pixels))
-            for tower in self.viewer.towers
-        }
-        return copy.deepcopy(self.viewer, converted)
+    def _announce(self, count: int) -> None:
+        passes = count * len(self.towers) * (1 if self.precision == "int8" else 3)
+        seconds = passes * _SECONDS_PER_TOWER / torch.get_num_threads()
+        if self.device.type == "cpu" and seconds >= _SECONDS_WORTH_A_WORD:
+            note(
+                f"{count:,} images go through the backbones once, and are then cached. With the "
+                f"default ones that takes roughly {math.ceil(seconds / 60)} min."
+            )
 
 
-class _TowerCaches:
-    """A cache for each tower, so that fits with and without words share the object tower's."""
+def open_views(
+    backbone: str,
+    words: str,
+    needs_words: bool,
+    images: Images,
+    device: torch.device,
+    precision: Precision | None = None,
+) -> ViewExtractor:
+    """`backbone` and `words` may be `auto`. Raises `NoViews` if the backbone cannot give them.
 
-    def __init__(self, viewer: Viewer, precision: str) -> None:
-        key = f"views {VIEWS_VERSION} {PREPROCESSING_VERSION} {precision}"
-        key += f" {direction_hash(viewer.objects.direction)}"
-        self.parts = []
-        for checkpoint, tower in zip(viewer.checkpoints, viewer.towers, strict=True):
-            key += f" {checkpoint.pin.fingerprint} {tower.normalise.mean.tolist()}"
-            key += f" {tower.normalise.std.tolist()}"
-            self.parts.append(FeatureCache(key, f"{checkpoint.pin.name} (views)"))
-        self._boundary = sum(viewer.objects.widths.values())
+    Words come with the default backbone, or when they are named or needed.
+    """
+    wants_words = words != "none" and (backbone == "auto" or words != "auto" or needs_words)
+    backbone = OBJECT_BACKBONE if backbone == "auto" else backbone
+    words = WORD_BACKBONE if words == "auto" else words
+    _announce_downloads([backbone, words] if wants_words else [backbone])
+    objects = Checkpoint.open(backbone)
+    direction = _direction_for(objects, images)
+    extractor = ViewExtractor(
+        objects, _open_words(words) if wants_words else None, direction, device
+    )
+    return extractor.suited_to(images, precision)
 
-    def get(self, digests: Sequence[str]) -> dict[str, np.ndarray]:
-        found = [part.get(digests) for part in self.parts]
-        in_all = (digest for digest in found[-1] if digest in found[0])
-        return {digest: np.concatenate([part[digest] for part in found]) for digest in in_all}
 
-    def put(self, digests: Sequence[str], features: np.ndarray) -> None:
-        for part, own in zip(self.parts, np.hsplit(features, [self._boundary]), strict=False):
-            part.put(digests, own)
+def _open_words(name: str) -> Checkpoint:
+    try:
+        checkpoint = Checkpoint.open(name, [TOKENIZER])
+    except UnconfoundError as error:
+        raise UnconfoundError(f"{error} To do without {name}: {_LIGHT_WAY}.") from error
+    if hub.read_json(checkpoint.folder / "config.json").get("model_type") != "siglip":
+        raise UnconfoundError(
+            f"{name} is not a SigLIP model, so it cannot connect images with words. "
+            f"Name one such as {WORD_BACKBONE}."
+        )
+    return checkpoint
+
+
+def _announce_downloads(names: Sequence[str]) -> None:
+    wanted = [name for name in names if name in _MEGABYTES and not hub.is_cached(name)]
+    if wanted:
+        sizes = " and ".join(f"{name} ({_MEGABYTES[name]} MB)" for name in wanted)
+        note(f"This needs {sizes}, once." + (f" {_LIGHT_WAY}." if WORD_BACKBONE in wanted else ""))
+
+
+def _direction_for(checkpoint: Checkpoint, images: Images) -> list[float]:
+    """The shipped one, which keeps cached views valid in any set, or else these images' own."""
+    shipped = json.loads(resources.files(__package__).joinpath("directions.json").read_bytes())
+    if checkpoint.pin.fingerprint in shipped:
+        return shipped[checkpoint.pin.fingerprint]["direction"]
+    sample = images.subset(steady_sample(images, _IMAGES_FOR_A_DIRECTION))
+    key = repr(("direction", checkpoint.pin, sample.fingerprint()))
+    return json.loads(
+        remembered(key, lambda: json.dumps(learn_direction(checkpoint, sample)).encode())
+    )
+
+
+@torch.no_grad()
+def learn_direction(checkpoint: Checkpoint, images: Images) -> list[float]:
+    """It assumes that objects are more often central than not."""
+    tower, tokens = ObjectTower(checkpoint, []), []
+    tower.load()
+    with progress("Learning to find objects", len(images)) as advance:
+        for row in range(len(images)):
+            tokens.append(tower.tokens(images.pixels([row], SIZE) / 255)[:, -(GRID**2) :])
+            advance(1)
+    return [round(value, 5) for value in centre_minus_rim(torch.cat(tokens)).tolist()]

@@ -1,4 +1,4 @@
-"""Which patches show the object. No masks or labels are used.
+"""Which patches show the object. Finding it needs no masks or labels.
 
 A patch's objectness is its token's component along one direction: the mean token at the centre of
 ordinary photos minus the mean token at their rim.
@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from unconfound.backbones.views.patches import Resize
+from unconfound.backbones.tokens import Resize
 
 GRID = 12
+_MOST_OBJECT_PATCHES = 180  # bounds the cost of an object that fills the picture
 
 
 def centre_minus_rim(tokens: Tensor) -> Tensor:
@@ -26,6 +27,12 @@ def threshold(objectness: Tensor) -> Tensor:
     """N x 1: halfway between an image's first quartile, which is background, and its peak."""
     ranked = objectness.topk(GRID * GRID * 3 // 4).values
     return (ranked[:, :1] + ranked[:, -1:]) / 2
+
+
+def locate_object(objectness: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """Objectness and its threshold. Where `mask` is not empty, it stands in for what was found."""
+    peak = mask.amax(1, keepdim=True)
+    return mask.where(peak > 0, objectness), (peak / 2).where(peak > 0, threshold(objectness))
 
 
 def focus(objectness: Tensor) -> Tensor:
@@ -48,23 +55,24 @@ class Regrid(nn.Module):
 
     def __init__(self, grid: int) -> None:
         super().__init__()
-        self.grid, self.resize = grid, Resize(GRID, grid, "bilinear")
+        self.grid, self.resize = grid, Resize((GRID, GRID), (grid, grid), "bilinear")
         places = torch.arange(grid)[:, None]
         first, last = places * GRID // grid, ((places + 1) * GRID - 1) // grid
         touched = torch.minimum(first + torch.arange(int((last - first).max()) + 1), last)
         self.register_buffer("touched", touched, persistent=False)
 
     def forward(self, objectness: Tensor) -> Tensor:
-        return self.resize(objectness.unflatten(1, (GRID, GRID))).flatten(1)
+        return self.resize(objectness.view(-1, GRID, GRID)).flatten(1)
 
-    def object(self, objectness: Tensor) -> Tensor:
-        """Which patches are the object. There is always one."""
+    def object(self, objectness: Tensor, cut: Tensor) -> Tensor:
+        """Which patches are the object: at least one, and only the clearest of a very large one."""
         values = self(objectness)
-        return values >= torch.minimum(threshold(objectness), values.amax(1, keepdim=True))
+        best = values.topk(min(_MOST_OBJECT_PATCHES, self.grid**2)).values
+        return values >= torch.maximum(torch.minimum(cut, best[:, :1]), best[:, -1:])
 
-    def background(self, objectness: Tensor) -> Tensor:
+    def background(self, objectness: Tensor, cut: Tensor) -> Tensor:
         """Which patches touch no part of the object. There is always one."""
         # Adaptive pooling of sizes that do not divide has no ONNX form, and is wrong on MPS.
-        by_row = objectness.unflatten(1, (GRID, GRID))[:, self.touched].amax(2)
+        by_row = objectness.view(-1, GRID, GRID)[:, self.touched].amax(2)
         highest = by_row[:, :, self.touched].amax(3).flatten(1)
-        return highest <= torch.maximum(threshold(objectness), highest.amin(1, keepdim=True))
+        return highest <= torch.maximum(cut, highest.amin(1, keepdim=True))

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from unconfound.backbones.cache import FeatureCache
+from unconfound.backbones.describing import transformers_settings
 from unconfound.backbones.extraction import chunks
+from unconfound.backbones.hub import quietly
+from unconfound.backbones.libraries import from_pretrained
+from unconfound.backbones.pretrained import constructing
 from unconfound.backbones.views.checkpoint import Checkpoint
-from unconfound.backbones.views.transformer import linear
-from unconfound.backbones.views.words import siglip_blocks
 from unconfound.console import progress
 from unconfound.errors import UnconfoundError
 
@@ -36,7 +39,7 @@ class TextEncoder:
         missing = sorted(set(keys) - set(found))
         with progress("Reading phrases", len(missing)) as advance:
             for batch in chunks(missing, _PHRASES_AT_ONCE):
-                vectors = self._tower([key.removeprefix(": ") for key in batch]).numpy()
+                vectors = self._embed([key.removeprefix(": ") for key in batch]).numpy()
                 self._cache.put(batch, vectors)
                 found |= zip(batch, vectors, strict=True)
                 advance(len(batch))
@@ -48,34 +51,34 @@ class TextEncoder:
         means = prompts.reshape(len(names), len(_PROMPTS), -1).mean(1)
         return means / np.linalg.norm(means, axis=1, keepdims=True)
 
+    @torch.no_grad()
+    def _embed(self, phrases: list[str]) -> Tensor:
+        readable = [phrase.encode("utf-8", "replace").decode() for phrase in phrases]
+        numbers = torch.tensor([self._tokenizer.encode(phrase).ids for phrase in readable])
+        return F.normalize(self._network(numbers).pooler_output)
+
     @cached_property
-    def _tower(self) -> "_TextTower":
-        return _TextTower(self._checkpoint)
+    def _network(self) -> Any:
+        from transformers import SiglipTextConfig, SiglipTextModel
 
+        folder = self._checkpoint.folder
+        with constructing(self._checkpoint.pin.name, None, "Use an undamaged copy."), quietly():
+            config = SiglipTextConfig(**transformers_settings("siglip_text_model", folder))
+            return from_pretrained(SiglipTextModel, folder, config=config).eval()
 
-class _TextTower(nn.Module):
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    @cached_property
+    def _tokenizer(self) -> Any:
         from tokenizers import Tokenizer
 
-        super().__init__()
-        if not (checkpoint.folder / TOKENIZER).is_file():
+        file, config = self._checkpoint.folder / TOKENIZER, self._network.config
+        if not file.is_file():
             raise UnconfoundError(
-                f"{checkpoint.pin.name} has no {TOKENIZER}, so it cannot read words. Add that file."
+                f"{self._checkpoint.pin.name} has no {TOKENIZER}, so it cannot read words. "
+                "Add that file."
             )
-        weights, config = checkpoint.weights("text_model."), checkpoint.config["text_config"]
-        self.table = weights["embeddings.token_embedding.weight"]
-        self.positions = weights["embeddings.position_embedding.weight"].float()
-        self.blocks = siglip_blocks(weights, config, "final_layer_norm")
-        self.head = linear(weights, "head")
+        tokenizer = Tokenizer.from_file(str(file))
         # It reads the last of a fixed number of tokens, so the padding is part of the input.
-        self.tokenizer = Tokenizer.from_file(str(checkpoint.folder / TOKENIZER))
-        padding = self.tokenizer.padding or {"pad_id": config.get("pad_token_id", 1)}
-        self.tokenizer.enable_truncation(len(self.positions))
-        self.tokenizer.enable_padding(length=len(self.positions), pad_id=padding["pad_id"])
-
-    @torch.no_grad()
-    def forward(self, phrases: list[str]) -> Tensor:
-        readable = [phrase.encode("utf-8", "replace").decode() for phrase in phrases]
-        numbers = torch.tensor([self.tokenizer.encode(phrase).ids for phrase in readable])
-        tokens = self.blocks(self.table[numbers].float() + self.positions)
-        return F.normalize(self.head(tokens[:, -1]))
+        padding = tokenizer.padding or {"pad_id": config.pad_token_id}
+        tokenizer.enable_truncation(config.max_position_embeddings)
+        tokenizer.enable_padding(length=config.max_position_embeddings, pad_id=padding["pad_id"])
+        return tokenizer

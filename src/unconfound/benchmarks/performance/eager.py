@@ -44,7 +44,7 @@ def main(name: str, listed: str, device_name: str) -> None:
         from transformers import SiglipVisionModel
 
         from unconfound.backbones.hub import locate
-        from unconfound.backbones.views.lens import WORD_BACKBONE
+        from unconfound.backbones.views.extractor import WORD_BACKBONE
 
         tower = SiglipVisionModel.from_pretrained(locate(WORD_BACKBONE)[1]).to(device).eval()
         side = tower.config.image_size

@@ -10,8 +10,9 @@ from sklearn.datasets import load_sample_images
 from torch import Tensor, nn
 
 from unconfound import commands
-from unconfound.backbones.features import FeatureExtractor
+from unconfound.backbones.extraction import Extractor
 from unconfound.backbones.pretrained import Pretrained, load_backbone
+from unconfound.backbones.towers import WholeImage
 from unconfound.benchmarks.performance.eager import run_plainly
 from unconfound.benchmarks.performance.timing import empty_cache, in_turns, seconds
 from unconfound.data.sources import FileImages
@@ -47,14 +48,13 @@ def extraction_times(
 
     plain_model = AutoModel.from_pretrained(DEFAULT_BACKBONE).to(device).eval()
     with empty_cache() as scratch:
-        extractor = FeatureExtractor(load_backbone(DEFAULT_BACKBONE), device)
-        backbone = extractor.backbone
+        backbone = load_backbone(DEFAULT_BACKBONE)
         ordinary = find_images(data) if data else write_photos(scratch / "small", 1024, (320, 240))
         ordinary = ordinary[:: max(1, len(ordinary) // 1024)]
-        precision = extractor.choose_precision(FileImages(ordinary[::2]))
+        extractor = Extractor([WholeImage(backbone)], device).suited_to(FileImages(ordinary[::2]))
 
         def normalised(pixels: Tensor) -> object:
-            return plain_model((pixels - backbone.mean) / backbone.std)
+            return plain_model(backbone.normalise(pixels))
 
         def compare(files: list[Path]) -> tuple[float, float]:
             # New files in each round, so that the cache never helps.
@@ -67,13 +67,15 @@ def extraction_times(
             def plain() -> None:
                 run_plainly(normalised, next(for_plain), backbone.size, device)
 
-            times = in_turns(
-                lambda: extractor(FileImages(next(for_ours)), precision), plain, _ROUNDS
-            )
+            times = in_turns(lambda: extractor(FileImages(next(for_ours))), plain, _ROUNDS)
             return times[0] / count, times[1] / count
 
         unseen = ordinary[1::2][:384]
-        yield f"a file to features ({precision})", "a DataLoader and float32", compare(unseen)
+        yield (
+            f"a file to features ({extractor.precision})",
+            "a DataLoader and float32",
+            compare(unseen),
+        )
         large = write_photos(scratch / "large", 64, _TWELVE_MEGAPIXELS)
         yield "the same, 12 megapixels", "a full decode, then resize", compare(large)
 

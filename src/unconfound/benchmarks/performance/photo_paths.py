@@ -12,6 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
+from unconfound.backbones.towers import Towers
+from unconfound.backbones.views.extractor import open_views
+from unconfound.backbones.views.towers import SIZE
 from unconfound.benchmarks.performance.eager import run_plainly
 from unconfound.benchmarks.performance.extraction import write_photos
 from unconfound.benchmarks.performance.timing import Timing, in_turns, run_command, run_python
@@ -77,23 +80,19 @@ class PhotoPaths:
 
     def views(self) -> Iterator[Timing]:
         """New photos in each round, after a first round that converts to int8 and is left out."""
-        from unconfound.backbones.views.lens import open_lens
-        from unconfound.backbones.views.viewer import SIZE
-
         count, device = max(2, self._count // 10), choose_device(self._device)
         files = [file for file, _ in self._new(2 + count * self._rounds)]
         warm_up = FileImages(files[:2])
-        lens = open_lens("auto", "auto", True, warm_up, device)
-        assert lens is not None
-        precision, viewer = lens.extractor.choose_precision(warm_up), lens.extractor.viewer
+        extractor = open_views("auto", "auto", True, warm_up, device)
+        plain = Towers(extractor.towers, extractor.widths).to(device)
         parts = [files[:2], *(files[2 + n :: self._rounds] for n in range(self._rounds))]
-        for_ours, for_plain, blocks = iter(parts), iter(parts), list(viewer.widths)
+        for_ours, for_plain = iter(parts), iter(parts)
         ours, eager = in_turns(
-            lambda: lens.extractor(FileImages(next(for_ours)), precision),
-            lambda: run_plainly(lambda x: viewer(x, blocks), next(for_plain), SIZE, device),
+            lambda: extractor(FileImages(next(for_ours))),
+            lambda: run_plainly(plain, next(for_plain), SIZE, device),
             self._rounds,
         )
-        what = f"{count:,} photos to cached views ({precision})"
+        what = f"{count:,} photos to cached views ({extractor.precision})"
         yield Timing(what, ours, "eager float32 PyTorch on the same views", eager)
 
     def auto(self) -> Iterator[Timing]:

@@ -11,8 +11,9 @@ from sklearn.model_selection import StratifiedShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from unconfound.backbones.features import FeatureExtractor
+from unconfound.backbones.extraction import Extractor
 from unconfound.backbones.pretrained import load_backbone
+from unconfound.backbones.towers import WholeImage
 from unconfound.benchmarks.performance.timing import empty_cache, seconds
 from unconfound.data.images import Images
 from unconfound.data.reading import read_labelled
@@ -40,7 +41,7 @@ def measure_resolutions(data: Path | None, device: str) -> Iterator[dict[str, An
     with empty_cache():
         for side in _SIDES:
             backbone = load_backbone(DEFAULT_BACKBONE, (side, side))
-            extract = partial(FeatureExtractor(backbone, choose_device(device)), images)
+            extract = partial(Extractor([WholeImage(backbone)], choose_device(device)), images)
             elapsed = seconds(extract)
-            accuracy = cross_val_score(probe, extract(), labels[rows], cv=splits).mean()
+            accuracy = cross_val_score(probe, extract().features, labels[rows], cv=splits).mean()
             yield {"side": side, "accuracy %": 100 * accuracy, "images/s": len(rows) / elapsed}

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from unconfound.audit.label_issues import LabelFeatures, check_labels
 from unconfound.audit.predictions import Predictions
 from unconfound.audit.slices import SliceFeatures, find_weak_slices
-from unconfound.backbones.views.lens import open_lens
+from unconfound.backbones.views.extractor import open_views
 from unconfound.benchmarks.benchmark import (
     Benchmark,
     Metric,
@@ -148,9 +148,9 @@ def _slice_scores(
 def _photos(examples: Examples, config: Config) -> PhotoFeatures:
     images, words = examples.inputs, config.settings.get("words", "auto")
     assert isinstance(images, Images)
-    lens = open_lens(str(config.backbone), words, True, images, choose_device(config.device))
-    assert lens is not None
-    return PhotoFeatures(lens.views(images, config.settings.get("precision")), lens.text)
+    device, precision = choose_device(config.device), config.settings.get("precision")
+    extractor = open_views(str(config.backbone), words, True, images, device, precision)
+    return PhotoFeatures(extractor(images), extractor.text)
 
 
 def _minority(examples: Examples, training: Examples) -> np.ndarray:

@@ -55,8 +55,7 @@ class PetsOnScenes(Photos):
         if "object" not in model.frontend.preprocessing.blocks:
             return scores
         assert isinstance(test.inputs, Images)
-        views = model.frontend.lens.extractor(test.inputs, model.record.settings["precision"])
-        masks = object_masks(views["objectness"], (SIDE, SIDE))
+        masks = object_masks(model.frontend.extractor(test.inputs)["objectness"], (SIDE, SIDE))
         return scores | {"overlap": overlap(masks, self._parts["test"][1])}
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from unconfound.backbones.views.lens import OBJECT_BACKBONE, open_lens
+from unconfound.backbones.views.extractor import OBJECT_BACKBONE, open_views
 from unconfound.benchmarks.benchmark import (
     Benchmark,
     Metric,
@@ -57,10 +57,12 @@ class Photos(Benchmark):
         images, classes = test.inputs, np.unique(test.labels)
         assert isinstance(images, Images)
         words = config.settings.get("words", "auto")
-        lens = open_lens(str(config.backbone), words, True, images, choose_device(config.device))
-        assert lens is not None and lens.text is not None
-        texts = lens.text.things(as_words(classes.tolist()))
-        guesses = (lens.views(images)["words"] @ texts.T).argmax(1)
+        extractor = open_views(
+            str(config.backbone), words, True, images, choose_device(config.device)
+        )
+        assert extractor.text is not None
+        texts = extractor.text.things(as_words(classes.tolist()))
+        guesses = (extractor(images)["words"] @ texts.T).argmax(1)
         return self.scores(classes[guesses] == test.labels, test)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from unconfound.audit.measuring import measure_cues, working_size
 from unconfound.audit.naming import name_differences
-from unconfound.backbones.views.lens import Lens
+from unconfound.backbones.views.extractor import ViewExtractor
 from unconfound.cues import get_cue
 from unconfound.cues.available import read_phrases
 from unconfound.cues.photo_features import PhotoFeatures
@@ -92,11 +92,11 @@ class PhraseCounts:
             raise ValueError("The counts do not fit.")
 
     @classmethod
-    def of(cls, views: Lens, images: Images) -> "PhraseCounts":
+    def of(cls, views: ViewExtractor, images: Images) -> "PhraseCounts":
         rows, masks = _phrases(views, images)
         return cls(len(rows), {phrase: int(mask.sum()) for phrase, mask in masks.items()})
 
-    def changes(self, views: Lens, images: Images) -> list[NamedChange]:
+    def changes(self, views: ViewExtractor, images: Images) -> list[NamedChange]:
         """Those that have become commoner, and then those that have become rarer."""
         rows, masks = _phrases(views, images)
         both = {
@@ -114,16 +114,16 @@ class PhraseCounts:
         return sorted(changes, key=lambda change: not change.rows)
 
 
-def own_views(model: Predictor) -> Lens | None:
+def own_views(model: Predictor) -> ViewExtractor | None:
     """The model's backbones, if they connect images with words."""
     spec = model.frontend.preprocessing.views if isinstance(model, Model) else None
-    return model.frontend.lens if isinstance(model, Model) and spec and spec.words else None
+    return model.frontend.views if isinstance(model, Model) and spec and spec.words else None
 
 
-def _phrases(views: Lens, images: Images) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def _phrases(views: ViewExtractor, images: Images) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """A sample of the rows, and for each phrase a mask of that sample."""
     rows = _sample(images, _IMAGES_FOR_PHRASES)
-    return rows, read_phrases(PhotoFeatures(views.views(images.subset(rows)), views.text))
+    return rows, read_phrases(PhotoFeatures(views(images.subset(rows)), views.text))
 
 
 def _sample(images: Images, count: int) -> np.ndarray:

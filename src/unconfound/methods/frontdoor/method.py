@@ -178,7 +178,7 @@ class FrontDoor(Method):
         code = self.mediator.encode(x)
         z = torch.stack([self.mediator.sample(code, noise) for noise in self.noise], dim=1)
         z_parts = self.from_z(z)
-        if torch.compiler.is_exporting():
+        if torch.jit.is_tracing():
             # An exported graph cannot loop over a batch of unknown size.
             given_z = torch.stack([self._over_bank(part) for part in z_parts.unbind(1)], dim=1)
         else:

@@ -74,7 +74,7 @@ class LogitAdjustment(Step):
         return Proposal(other, finding, shift, *(((), names) if is_adjusted else (names, ())))
 
     def reasons(self, recipe: Recipe) -> list[str]:
-        if not (recipe.value(self.name) and self.setup.lens):
+        if not (recipe.value(self.name) and self.setup.extractor):
             return []
         covariates = self.setup.covariates
         lines = [f"Adjusted for: {', '.join(covariates.acting)}."] if covariates.acting else []

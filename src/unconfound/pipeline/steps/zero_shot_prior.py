@@ -76,18 +76,18 @@ class ZeroShotPrior(Step):
         if described and not is_anchored:
             raise UnconfoundError(
                 "--describe needs classes, and a model that is anchored to words: auto on photos, "
-                "with the default backbone or a frozen DINOv2. Use that, or leave --describe out."
+                "with the default backbone or a frozen ViT. Use that, or leave --describe out."
             )
         return is_anchored
 
     def apply(self, job: TrainingJob, value: bool) -> TrainingJob:
         setup, data = self.setup, job.data
-        assert setup.lens is not None and setup.lens.text is not None
+        assert setup.extractor is not None and setup.extractor.text is not None
         described = self._described
         pairs = zip(setup.data.classes, as_words(setup.data.classes), strict=True)
         names = [described.get(name) or words for name, words in pairs]
         is_distinct = torch.tensor([names.count(name) == 1 for name in names])
-        texts = _SCALE * torch.from_numpy(setup.lens.text.things(names)).T
+        texts = _SCALE * torch.from_numpy(setup.extractor.text.things(names)).T
 
         rows = torch.linspace(0, len(data.label) - 1, min(len(data.label), _MOST_JUDGED)).long()
         x = setup.datasets.for_scoring(job.recipe.ignore, job.fold.train).x(rows).cpu()

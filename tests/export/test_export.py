@@ -3,17 +3,19 @@ import sys
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import onnxruntime
 import pytest
 import tiny_backbones
 import torch
 
 from unconfound import ExportedModel, commands
+from unconfound.backbones.graphs import constant
+from unconfound.backbones.sessions import NotConvertible
 from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
 from unconfound.export import graph as exporting
-from unconfound.export import int8_export
-from unconfound.export.int8_export import export_int8
+from unconfound.export import int8
 from unconfound.methods import method_class, method_names
 from unconfound.model.storage import save_model
 from unconfound.pipeline.configure import make_config
@@ -72,6 +74,7 @@ def backbones(tmp_path_factory):
     return {
         "resnet": tiny_backbones.write_resnet(tmp_path_factory.mktemp("resnet")),
         "dinov2": tiny_backbones.write_dinov2(tmp_path_factory.mktemp("dinov2")),
+        "siglip": tiny_backbones.write_siglip(tmp_path_factory.mktemp("siglip")),
     }
 
 
@@ -96,28 +99,32 @@ def test_a_frozen_backbone_is_part_of_the_graph(tmp_path, backbones, backbone, m
 
 
 def assert_becomes_int8(folder, X):
-    content, trial = export_int8((folder / "model.onnx").read_bytes(), read_unlabelled(X))
-    (folder / "int8.onnx").write_bytes(content)
-    constants = onnx.load_from_string(content).graph.initializer
-    assert sum(len(c.raw_data) for c in constants if c.data_type == onnx.TensorProto.INT8) > 10_000
+    with pytest.MonkeyPatch.context() as patch:  # These models have hardly learnt.
+        patch.setattr(int8, "MOST_CHANGED", 1)
+        patch.setattr(int8, "check_varied", lambda *_: None)
+        trial = commands.export(folder / "model", folder / "int8.onnx", precision="int8", images=X)
     exact, small = ExportedModel(folder / "model.onnx"), ExportedModel(folder / "int8.onnx")
     together = small.predict_proba(X)
     assert 0 < trial.difference <= np.abs(together - exact.predict_proba(X)).max() + 1e-5 < 0.1
     np.testing.assert_allclose(small.predict_proba(X[3:4]), together[3:4], atol=1e-5)
+    assert sum(c.data_type == onnx.TensorProto.INT8 for c in weights_in(folder / "int8.onnx")) > 4
 
 
-def test_a_model_on_views_is_one_graph_with_each_backbone_once(
-    tmp_path, backbones, tmp_path_factory
-):
-    words = tiny_backbones.write_siglip(tmp_path_factory.mktemp("siglip"))
-    settings = {"views": True, "words": str(words), "precision": "float32"}
+def weights_in(file):
+    graph = onnx.load(file).graph
+    bodies = [a.g for node in graph.node for a in node.attribute if a.HasField("g")]
+    return [constant for part in (graph, *bodies) for constant in part.initializer]
+
+
+def test_a_model_on_views_is_one_graph_in_its_own_precision(tmp_path, backbones):
+    settings = {"views": True, "words": str(backbones["siglip"]), "precision": "int8"}
     X = noise(28).repeat(9, 1).repeat(9, 2)
-    model = save(tmp_path, X, "erm", settings, backbone=str(backbones["dinov2"]))
+    model = save(tmp_path, X, "view-probes", settings, backbone=str(backbones["dinov2"]))
     assert_exports(tmp_path, model, X)
-    assert_becomes_int8(tmp_path, X)
-    constants = onnx.load(tmp_path / "int8.onnx").graph.initializer
-    widening = [c.data_type for c in constants if c.dims == [32, 128]]
-    assert widening == [onnx.TensorProto.INT8] * 2
+    widening = [c.data_type for c in weights_in(tmp_path / "model.onnx") if c.dims == [32, 128]]
+    assert widening == [onnx.TensorProto.INT8] * 2, "each layer once, though it sees three views"
+    kept = commands.predict(tmp_path / "model", X, probabilities=True).probabilities
+    np.testing.assert_allclose(kept, model.probabilities(read_unlabelled(X)), atol=1e-4)
 
 
 def test_a_fine_tuned_backbone_exports(tmp_path, backbones):
@@ -164,7 +171,7 @@ def test_a_graph_that_disagrees_with_the_model_is_not_written(tmp_path, embeddin
     kind = type(save(tmp_path, embeddings).method)
     forward = kind.forward
     monkeypatch.setattr(
-        kind, "forward", lambda self, x: forward(self, -x if torch.compiler.is_exporting() else x)
+        kind, "forward", lambda self, x: forward(self, -x if torch.jit.is_tracing() else x)
     )
     with pytest.raises(UnconfoundError, match="differ from the model's"):
         commands.export(tmp_path / "model", tmp_path / "model.onnx")
@@ -174,43 +181,56 @@ def test_a_graph_that_disagrees_with_the_model_is_not_written(tmp_path, embeddin
 def test_a_model_too_large_for_one_file_is_refused(tmp_path, embeddings):
     model = save(tmp_path, embeddings)
     model.method.register_buffer("ballast", torch.empty(2**29, device="meta"))
-    with pytest.raises(UnconfoundError, match="at most 2 GB"):
-        exporting.export_graph(model)
+    with pytest.raises(NotConvertible, match="at most 2 GB"):
+        exporting.whole_graph(model)
 
 
 def test_a_tie_on_one_probe_does_not_refuse_a_sound_graph(tmp_path, embeddings, monkeypatch):
     model = save(tmp_path, embeddings)
-    tied, forward = exporting._probes(model, 8)[5, 0], type(model.method).forward
+    content = exporting.as_file(exporting.whole_graph(model), model, "float32")
+    tied, forward = torch.tensor(exporting._probes(model)[5:7, 0]), type(model.method).forward
 
-    def breaking_the_tie(self, x):
-        if not torch.compiler.is_exporting():
-            x = torch.where(x[:, :1] == tied, -x, x)
-        return forward(self, x)
+    def with_ties(count):
+        def breaking(self, x):
+            return forward(self, torch.where(torch.isin(x[:, :1], tied[:count]), -x, x))
 
-    monkeypatch.setattr(type(model.method), "forward", breaking_the_tie)
-    assert exporting.export_graph(model).difference <= 1e-4
-    monkeypatch.setattr(exporting, "_ATTEMPTS", 1)
-    with pytest.raises(UnconfoundError, match="differ from the model's"):
-        exporting.export_graph(model)
+        monkeypatch.setattr(type(model.method), "forward", breaking)
+        return exporting.checked_difference(content, model)
+
+    assert with_ties(1) > 1e-4
+    with pytest.raises(NotConvertible, match="differ from the model's"):
+        with_ties(2)
 
 
 def test_int8_is_tried_on_images_and_refused_if_answers_change(tmp_path, monkeypatch):
-    X, out = noise(8), tmp_path / "int8.onnx"
+    X, out, wrong = noise(8), tmp_path / "int8.onnx", tmp_path / "wrong.onnx"
     save(tmp_path, X, settings={"widths": (8,), "lr": 0.05}, backbone="mlp")
     with pytest.raises(UnconfoundError, match="at least 16 real images"):
         commands.export(tmp_path / "model", out, precision="int8", images=X[:15])
     text = commands.export(tmp_path / "model", out, precision="int8", images=X).text()
     assert all(words in text for words in ("MB in int8", "ms an image", "18 of 18 images"))
 
-    def with_the_classes_turned(content, examples):
-        graph = onnx.load_from_string(content)
-        graph.graph.node[-1].output[0] = "right"
-        graph.graph.initializer.append(onnx.numpy_helper.from_array(np.array([1, 2, 0]), "turn"))
-        turn = onnx.helper.make_node("Gather", ["right", "turn"], ["probabilities"], axis=1)
-        graph.graph.node.append(turn)
-        return graph.SerializeToString()
+    with pytest.raises(UnconfoundError, match="the same answer"):
+        commands.export(tmp_path / "model", wrong, precision="int8", images=X[::3].repeat(2, 0))
 
-    monkeypatch.setattr(int8_export, "to_int8", with_the_classes_turned)
-    with pytest.raises(UnconfoundError, match="18 of 18 images get another label"):
-        commands.export(tmp_path / "model", tmp_path / "wrong.onnx", precision="int8", images=X)
-    assert not (tmp_path / "wrong.onnx").exists()
+    def with_the_classes_turned(graph, examples):
+        turn = ir.node(
+            "Gather",
+            [graph.graph.outputs[0], constant(graph.graph, np.array([1, 2, 0]))],
+            {"axis": 1},
+        )
+        graph.graph.append(turn)
+        right, turned = graph.graph.outputs[0], turn.outputs[0]
+        right.name, turned.name, turned.shape, turned.type = (
+            "right",
+            right.name,
+            right.shape,
+            right.type,
+        )
+        graph.graph.outputs[0] = turned
+        return graph
+
+    monkeypatch.setattr(int8, "quantise", with_the_classes_turned)
+    with pytest.raises(UnconfoundError, match="18 of 18 images get another answer"):
+        commands.export(tmp_path / "model", wrong, precision="int8", images=X)
+    assert not wrong.exists()

@@ -9,10 +9,11 @@ from PIL import Image
 from tiny_backbones import write_dinov2, write_resnet
 from torch import nn
 
-from unconfound.backbones import extraction, features, quantised
+from unconfound.backbones import extraction
 from unconfound.backbones.cache import cache_summary, clear_cache
-from unconfound.backbones.features import FeatureExtractor
+from unconfound.backbones.extraction import Extractor
 from unconfound.backbones.pretrained import load_backbone, wrap_module
+from unconfound.backbones.towers import WholeImage
 from unconfound.data.sources import ArrayImages, FileImages
 from unconfound.errors import UnconfoundError
 
@@ -34,7 +35,7 @@ class Counted(ArrayImages):
 @pytest.fixture(autouse=True)
 def _fresh(tmp_path, monkeypatch):
     monkeypatch.setenv("UNCONFOUND_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(features, "MIN_IMAGES_FOR_INT8", len(PIXELS))
+    monkeypatch.setattr(Extractor, "fewest_for_int8", len(PIXELS))
     Counted.decoded = 0
 
 
@@ -53,16 +54,19 @@ def dinov2(tmp_path_factory):
     return backbone
 
 
-@pytest.fixture(scope="module")
-def graph(dinov2):
-    return quantised.convert(dinov2)
-
-
 @pytest.fixture
-def conversions(graph, monkeypatch):
-    calls = []
-    monkeypatch.setattr(quantised, "convert", lambda backbone: calls.append(backbone) or graph)
+def conversions(monkeypatch):
+    calls, convert = [], WholeImage.convert
+    monkeypatch.setattr(WholeImage, "convert", lambda tower: calls.append(tower) or convert(tower))
     return calls
+
+
+def extractor(backbone, precision="float32"):
+    return Extractor([WholeImage(backbone)], CPU, precision)
+
+
+def features(backbone, images, precision="float32"):
+    return extractor(backbone, precision)(images)["whole"]
 
 
 def plain(backbone, images):
@@ -72,43 +76,43 @@ def plain(backbone, images):
 
 def test_no_image_goes_through_the_backbone_twice(resnet):
     rows = [*range(20), 3, 3]
-    first = FeatureExtractor(resnet, CPU)(Counted(PIXELS[rows]))
-    second = FeatureExtractor(resnet, CPU)(Counted(PIXELS[::-1]))
+    first = features(resnet, Counted(PIXELS[rows]))
+    second = features(resnet, Counted(PIXELS[::-1]))
     assert Counted.decoded == 20
     np.testing.assert_allclose(first, plain(resnet, ArrayImages(PIXELS[rows])), atol=1e-5)
     np.testing.assert_array_equal(second[::-1], first[:20])
 
 
 def test_an_edited_image_is_not_served_stale(resnet, tmp_path):
-    path, extract = tmp_path / "image.bmp", FeatureExtractor(resnet, CPU)
+    path = tmp_path / "image.bmp"
     for image in PIXELS[:2]:
         Image.fromarray(image).save(path)
         os.utime(path, (0, 0))
         images = FileImages([path])
-        np.testing.assert_allclose(extract(images), plain(resnet, images), atol=1e-5)
+        np.testing.assert_allclose(features(resnet, images), plain(resnet, images), atol=1e-5)
 
 
 def test_an_interrupted_run_keeps_its_features(resnet):
     images = Counted(PIXELS)
     images.interrupt_at = 19
     with pytest.raises(KeyboardInterrupt):
-        FeatureExtractor(resnet, CPU)(images)
+        features(resnet, images)
     assert cache_summary()["entries"] == {resnet.name: 16}
-    FeatureExtractor(resnet, CPU)(Counted(PIXELS))
+    features(resnet, Counted(PIXELS))
     assert Counted.decoded == 20
 
 
 @pytest.mark.parametrize("precision", ["float32", "int8"])
-def test_features_do_not_depend_on_the_batch(dinov2, conversions, precision):
-    together = FeatureExtractor(dinov2, CPU)(ArrayImages(PIXELS), precision)
+def test_features_do_not_depend_on_the_batch(dinov2, precision):
+    together = features(dinov2, ArrayImages(PIXELS), precision)
     clear_cache()
-    alone = FeatureExtractor(dinov2, CPU)(ArrayImages(PIXELS[13:14]), precision)
+    alone = features(dinov2, ArrayImages(PIXELS[13:14]), precision)
     np.testing.assert_array_equal(alone[0], together[13])
 
 
 def test_large_results_are_memory_mapped(resnet, monkeypatch):
     monkeypatch.setattr(extraction, "_MAX_BYTES_IN_MEMORY", 100)
-    result = FeatureExtractor(resnet, CPU)(ArrayImages(PIXELS))
+    result = extractor(resnet)(ArrayImages(PIXELS)).features
     assert isinstance(result, np.memmap)
     np.testing.assert_allclose(result, plain(resnet, ArrayImages(PIXELS)), atol=1e-5)
 
@@ -120,51 +124,57 @@ def test_modules_that_differ_only_in_code_do_not_share_features():
             self.forward = function
 
     def extract(function):
-        return FeatureExtractor(wrap_module(Function(function), (28, 28)), CPU)(ArrayImages(PIXELS))
+        return features(wrap_module(Function(function), (28, 28)), ArrayImages(PIXELS))
 
     np.testing.assert_array_equal(extract(torch.neg), -extract(torch.abs))
     with pytest.raises(UnconfoundError, match="not finite for image 0"):
         extract(lambda x: x / 0)
 
 
-def test_int8_is_close_to_float32_but_cached_apart(dinov2, conversions):
-    extract = FeatureExtractor(dinov2, CPU)
-    exact, fast = extract(ArrayImages(PIXELS)), extract(ArrayImages(PIXELS), "int8")
+def test_int8_is_close_to_float32_but_cached_apart(dinov2):
+    exact, fast = (features(dinov2, ArrayImages(PIXELS), p) for p in ("float32", "int8"))
     assert 0 < np.linalg.norm(fast - exact) < 0.1 * np.linalg.norm(exact - exact.mean(0))
 
 
 def test_a_second_fit_chooses_the_same_precision_without_the_backbone(dinov2, conversions):
     for _ in range(2):
         Counted.decoded = 0
-        extract = FeatureExtractor(dinov2, CPU)
-        assert extract.choose_precision(Counted(PIXELS)) == "int8"
-        extract(Counted(PIXELS), "int8")
+        extract = extractor(dinov2).suited_to(Counted(PIXELS))
+        assert extract.precision == "int8"
+        extract(Counted(PIXELS))
     assert (Counted.decoded, len(conversions)) == (0, 1)
 
 
 def test_int8_must_pay_and_must_match(resnet, dinov2, conversions, monkeypatch):
-    assert FeatureExtractor(resnet, CPU).choose_precision(ArrayImages(PIXELS)) == "float32"
-    assert FeatureExtractor(dinov2, CPU).choose_precision(ArrayImages(PIXELS[:5])) == "float32"
+    assert extractor(resnet).suited_to(ArrayImages(PIXELS), "int8").precision == "float32"
+    assert extractor(dinov2).suited_to(ArrayImages(PIXELS[:5])).precision == "float32"
     assert not conversions
-    monkeypatch.setattr(quantised.Int8Backbone, "__call__", lambda _, x: np.ones((len(x), 32)))
-    assert FeatureExtractor(dinov2, CPU).choose_precision(ArrayImages(PIXELS)) == "float32"
+    monkeypatch.setattr(extraction, "run", lambda *_: {"whole": np.ones((1, 32), np.float32)})
+    assert extractor(dinov2).suited_to(ArrayImages(PIXELS)).precision == "float32"
 
 
-def test_a_failed_conversion_falls_back_to_float32(dinov2, monkeypatch):
-    monkeypatch.setattr(quantised, "convert", lambda backbone: b"not a graph")
-    extract, images = FeatureExtractor(dinov2, CPU), ArrayImages(PIXELS)
-    assert extract.choose_precision(images) == "float32"
-    np.testing.assert_array_equal(extract(images, "int8"), extract(images))
+def test_a_failed_conversion_means_float32_unless_int8_was_asked_for(dinov2, monkeypatch):
+    monkeypatch.setattr(torch.onnx, "export", None)
+    assert extractor(dinov2).suited_to(ArrayImages(PIXELS)).precision == "float32"
+    with pytest.raises(UnconfoundError, match=r"cannot run in int8.*precision=float32"):
+        features(dinov2, ArrayImages(PIXELS), "int8")
 
 
 def test_the_converted_graph_is_kept_and_replaced_if_damaged(dinov2, conversions, tmp_path):
-    quantised.Int8Backbone(dinov2, "key")
-    quantised.Int8Backbone(dinov2, "key")
+    for _ in range(2):
+        WholeImage(dinov2).graph("float32")
     assert len(conversions) == 1
     (path,) = tmp_path.rglob("*.val")
     path.write_bytes(path.read_bytes()[:-1])
-    quantised.Int8Backbone(dinov2, "key")
+    WholeImage(dinov2).graph("float32")
     assert len(conversions) == 2
+
+
+def test_images_that_may_not_be_cached_leave_nothing(resnet):
+    images = ArrayImages(PIXELS)
+    images.may_be_cached = False
+    np.testing.assert_allclose(features(resnet, images), plain(resnet, images), atol=1e-5)
+    assert not cache_summary()["entries"]
 
 
 def test_ranks_share_the_work_without_a_shared_cache(tmp_path, monkeypatch):
@@ -173,12 +183,13 @@ import os, sys, numpy as np, torch
 from pathlib import Path
 from unconfound.data.sources import ArrayImages
 from unconfound.backbones.pretrained import wrap_module
-from unconfound.backbones.features import FeatureExtractor
+from unconfound.backbones.extraction import Extractor
+from unconfound.backbones.towers import WholeImage
 rank, folder = int(sys.argv[1]), Path(sys.argv[2])
 os.environ["UNCONFOUND_CACHE"] = str(folder / str(rank))
 torch.distributed.init_process_group("gloo", (folder / "store").as_uri(), rank=rank, world_size=2)
-extract = FeatureExtractor(wrap_module(torch.nn.Identity(), (28, 28)), torch.device("cpu"))
-np.save(folder / f"{rank}.npy", extract(ArrayImages(np.load(folder / "pixels.npy"))))
+extract = Extractor([WholeImage(wrap_module(torch.nn.Identity(), (28, 28)))], torch.device("cpu"))
+np.save(folder / f"{rank}.npy", extract(ArrayImages(np.load(folder / "pixels.npy")))["whole"])
 torch.distributed.destroy_process_group()
 """
     np.save(tmp_path / "pixels.npy", PIXELS)
