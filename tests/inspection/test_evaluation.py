@@ -7,9 +7,9 @@ from scipy.special import softmax
 from scipy.stats import spearmanr
 from sklearn import metrics
 
+from unconfound.data.attributes import rows_by_value
 from unconfound.data.examples import Examples
 from unconfound.inspection.evaluation import Evaluation, evaluation_of
-from unconfound.inspection.evaluation.attributes import rows_by_value
 from unconfound.inspection.metrics import f1, ranking
 from unconfound.model.decision import Aims, Decision
 from unconfound.targets import Labels, Number

@@ -46,7 +46,7 @@ def find_duplicates(
                 exact=len({source.digest(row) for source, row in members}) == 1,
                 across_splits=splits is not None and len(set(splits[own])) > 1,
                 in_target=len(own) < len(rows),
-                conflicting_labels=len(set(labels[own])) > 1,
+                conflicting_labels=len({labels[row].tobytes() for row in own}) > 1,
             )
         )
     return found

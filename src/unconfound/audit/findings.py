@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from unconfound.audit.labelling import Labelling
 from unconfound.audit.naming import Named
 from unconfound.audit.scoring import Guesses
 from unconfound.cues import Cue
@@ -11,16 +12,6 @@ from unconfound.stats.folds import rank_in_class
 
 _BROAD = 0.55  # a strength that one class alone cannot account for
 _EXAMPLES_SHOWN = 8
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The rows of the examples that are scored, with their classes and clusters."""
-
-    indices: np.ndarray
-    labels: np.ndarray
-    clusters: np.ndarray
-    classes: list[str]
 
 
 @dataclass(frozen=True)
@@ -43,9 +34,11 @@ class Finding:
     moved_score: float | None = None  # balanced accuracy at telling the target from the data
     precision: dict[str, float] = field(default_factory=dict)  # under equal class shares
     named: list[Named] = field(default_factory=list)
+    label: str | None = None  # of several labels, the one that it predicts best
+    guesses: list[int] = field(default_factory=list, repr=False)  # at the first scored rows
 
     @classmethod
-    def of(cls, cue: Cue, guesses: Guesses, rows: Rows, origin: Guesses | None) -> "Finding":
+    def of(cls, cue: Cue, guesses: Guesses, rows: Labelling, origin: Guesses | None) -> "Finding":
         """`origin` holds the cue's guesses at whether an image comes from the target."""
         classes = [rows.classes[label] for label in guesses.classes]
         return cls(
@@ -63,6 +56,8 @@ class Finding:
             counter_indices=rows.indices[_clearest(guesses, ~guesses.correct)].tolist(),
             moved=origin.matters if origin else None,
             moved_score=origin.score if origin else None,
+            label=rows.name,
+            guesses=guesses.guesses.tolist(),
         )
 
     @property
@@ -72,10 +67,11 @@ class Finding:
 
     def sentence(self, chance: float) -> str:
         subject = f"The {self.name}" + ("" if ":" in self.name else " cue")
+        label = "the label" if self.label is None else f"the label '{self.label}'"
         if self.gives_away and self.strength < _BROAD:
             return f"{subject} alone gives away the class '{self.gives_away[0]}'."
         return (
-            f"{subject} alone predicts the label {self.score:.0%} of the time "
+            f"{subject} alone predicts {label} {self.score:.0%} of the time "
             f"(chance is {chance:.0%})."
         )
 

@@ -1,11 +1,13 @@
 """Scoring the cues of pixels: which predict the label, and which differ in the target."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, replace
 
 import numpy as np
 
-from unconfound.audit.findings import Finding, Rows
+from unconfound.audit.findings import Finding
+from unconfound.audit.labelling import Labelling
 from unconfound.audit.measuring import measure_cues, working_size
 from unconfound.audit.scoring import Guesses, best, guess_labels, guess_origin, halves
 from unconfound.audit.side_effects import find_causes
@@ -19,25 +21,33 @@ from unconfound.data.images import Images
 _LONGEST_PROBED_SIDE = 256  # shrinking an image wipes out faint patterns
 _MOST_COMPARED = 1000  # with the target
 
+Measure = Callable[[np.ndarray], dict[str, np.ndarray]]  # the measurements of some rows
 
-def pixel_findings(images: Images, rows: Rows, target: Images | None, seed: int) -> list[Finding]:
+
+def pixel_findings(
+    images: Images, rows: Labelling, measure: Measure, target: Images | None, seed: int
+) -> list[Finding]:
     """Causes first, then their side effects, then the rest. Cached, as `fit` often follows."""
 
     def compute() -> bytes:
-        return json.dumps(list(map(asdict, _findings(images, rows, target, seed)))).encode()
+        return json.dumps(
+            list(map(asdict, _findings(images, rows, measure, target, seed)))
+        ).encode()
 
     together = np.unique(rows.clusters, return_inverse=True)[1]
     columns = np.stack([rows.indices, rows.labels, together]).tolist()
-    scored = images.subset(rows.indices).fingerprint(), columns, rows.classes
+    scored = images.subset(rows.indices).fingerprint(), columns, rows.classes, rows.name
     setting = working_size(images), target and target.fingerprint(), seed
     stored = remembered(repr(("audit", cues_fingerprint(), scored, setting)), compute)
     return [Finding(**finding) for finding in json.loads(stored)]
 
 
-def _findings(images: Images, rows: Rows, target: Images | None, seed: int) -> list[Finding]:
+def _findings(
+    images: Images, rows: Labelling, measure: Measure, target: Images | None, seed: int
+) -> list[Finding]:
     size, probed_size = working_size(images), working_size(images, _LONGEST_PROBED_SIDE)
     scored = images.subset(rows.indices)
-    measurements = measure_cues(scored, size)
+    measurements = measure(rows.indices)
     probed = np.arange(min(len(scored), sample_limit(probed_size)))
     sample = Sample.read(scored, rows.labels, probed, probed_size)
     guesses = {}

@@ -13,6 +13,7 @@ from unconfound.console import note, warn
 from unconfound.data.examples import Examples
 from unconfound.data.hints import Hints
 from unconfound.data.images import Images
+from unconfound.data.leaks import leaked_rows
 from unconfound.data.lists import read_list
 from unconfound.data.names import composed, some_of, split_named, whole_number
 from unconfound.data.numbers import parse_numbers
@@ -45,6 +46,11 @@ class Predictions:
 
 def read_predictions(predictions: Any, examples: Examples, images: Images) -> Predictions:
     """From a list, the result of `predict`, or one label for each example."""
+    if examples.task != "classes":
+        raise UnconfoundError(
+            "Weak slices are looked for in the answers for classes. Leave out --predictions, and "
+            "use evaluate --by to see where a model of a number or of several labels is weak."
+        )
     confidences: Sequence[float | None] | None = None
     if isinstance(predictions, str | os.PathLike):
         paths, labels, confidences = _read(Path(predictions).expanduser())
@@ -161,14 +167,17 @@ def _in_other_splits(first: Sequence[str], second: Sequence[str]) -> bool:
 def _held_out(rows: np.ndarray, examples: Examples) -> np.ndarray:
     if examples.splits is None:
         return rows
-    trained = examples.splits[rows] == "train"
+    trained = ((examples.splits == "train") | leaked_rows(examples))[rows]
     if trained.all():
         raise UnconfoundError(
-            "All the predictions are for the train split, where a model hides its weaknesses. "
-            "Run the model on the val or test split, and give those predictions."
+            "All the predictions are for the train split, or for its copies and subjects, where a "
+            "model hides its weaknesses. Run the model on the val or test split, and give those."
         )
     if trained.any():
-        note(f"Leaving out the {trained.sum():,} predictions for the train split.")
+        note(
+            f"Leaving out the {trained.sum():,} predictions for the train split, "
+            "its copies and its subjects."
+        )
     return rows[~trained]
 
 

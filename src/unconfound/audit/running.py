@@ -3,30 +3,39 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from unconfound.audit.attributes import (
+    HIDDEN_SITE,
+    AttributeFinding,
+    attribute_finding,
+    restates_label,
+)
 from unconfound.audit.duplicates import find_duplicates
-from unconfound.audit.findings import Finding, Rows
+from unconfound.audit.features import SampleFeatures
+from unconfound.audit.findings import Finding
+from unconfound.audit.hidden_sites import hidden_sites
 from unconfound.audit.label_issues import LabelCheck, LabelFeatures, check_labels
+from unconfound.audit.labelling import MOST_LABELS, Labelling, label_pairs, labellings
 from unconfound.audit.pixel_cues import pixel_findings
 from unconfound.audit.predictions import Predictions
 from unconfound.audit.results import Audit
+from unconfound.audit.side_effects import with_side_effects_of
 from unconfound.audit.slices import SliceFeatures, find_weak_slices
 from unconfound.audit.view_cues import view_findings
 from unconfound.backbones.views.extractor import ViewExtractor
 from unconfound.cues import cue_names, get_cue
 from unconfound.cues.photo_features import PhotoFeatures
+from unconfound.data.attributes import Groups
 from unconfound.data.clusters import cluster_numbers, copy_numbers
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
-from unconfound.data.splits import class_names, encode
+from unconfound.data.splits import encode
 from unconfound.errors import UnconfoundError
-from unconfound.stats.folds import balanced_rows
+from unconfound.stats.folds import strata
 
-_FEWEST_PER_CLASS = 4
-_MOST_SCORED = 5000
-_SCORED_PER_CLASS = 12  # with many classes, the sample grows to give each this many
 _MOST_OF_TARGET = 1000
 _FEWEST_OF_TARGET = 4
 _CLOSE_STRENGTH = 0.1
@@ -42,47 +51,95 @@ def audit_examples(
     extractor: ViewExtractor | None = None,
     concepts: Sequence[str] = (),
 ) -> Audit:
-    """Score every cue and look for duplicates. Without `extractor`, only the cues of pixels.
+    """Score every cue and attribute, and look for duplicates. Without `extractor`, on pixels.
 
     The sources are used only in `next_command`.
     """
     images = examples.inputs
     if not isinstance(images, Images) or not isinstance(target, Images | None):
         raise UnconfoundError("An audit measures pixels, so it needs images, not embeddings.")
-    classes = list(class_names(examples.labels)) if len(examples) else []
-    if len(classes) < 2:
-        raise UnconfoundError("An audit needs images of at least two classes. Check the labels.")
-    labels = encode(examples.labels, classes)
-
     sets = [images] if target is None else [images, target]
     is_known = examples.copies is not None and target is None  # as it is during a fit
     copies = np.asarray(examples.copies) if is_known else copy_numbers(sets)
-    duplicates = find_duplicates(sets, copies, labels, examples.splits)
-    clusters = cluster_numbers(replace(examples, copies=copies[: len(images)]))
-    indices = _rows_to_score(labels, copies[: len(images)], clusters, seed)
-    rows = Rows(indices, labels[indices], clusters[indices], classes)
-    scored = set(rows.labels.tolist())
-    target = _sample_of(target, seed)
-    photos = None
-    if len(scored) < 2 or len(np.unique(rows.clusters)) < 2:
-        findings = [Finding(n, get_cue(n).description, 1 / len(classes)) for n in cue_names()]
-    else:
-        findings = pixel_findings(images, rows, target, seed)
-        if extractor is not None:
-            photos = PhotoFeatures(extractor(images.subset(indices)), extractor.text, concepts)
-            theirs = replace(photos, views=extractor(target)) if target else None
-            findings = _merged(findings, view_findings(photos, rows, theirs, seed))
-    return Audit(
+    examples = replace(examples, copies=copies[: len(images)])
+    every = labellings(examples, cluster_numbers(examples))
+    samples = {one: one.sample(copies, seed, subjects_once=True) for one in every}
+    scored = {one: sample for one, sample in samples.items() if sample.can_be_scored}
+
+    classes = list(examples.label_names) if examples.task == "labels" else every[0].classes
+    names = [one.classes[k] for one in scored.values() for k in np.unique(one.labels)]
+    chance = 1 / (len(names) // len(scored) if scored else len(every[0].classes))
+    audit = Audit(
         classes=classes,
-        unscored_classes=[name for label, name in enumerate(classes) if label not in scored],
-        chance=1 / (len(scored) if len(scored) > 1 else len(classes)),
+        unscored_classes=sorted(set(classes) - set(names), key=classes.index),
+        chance=chance,
         images=len(images),
-        cues=findings,
-        duplicates=duplicates,
+        cues=[Finding(name, get_cue(name).description, chance) for name in cue_names()],
+        duplicates=find_duplicates(sets, copies, examples.labels, examples.splits),
         next_command=_next_command(source, target_source, concepts),
-        not_seen=_not_seen(photos) if findings[0].scored else [_TOO_FEW],
-        standing_out=None if photos is None else photos.clarity,
+        not_seen=[_TOO_FEW],
+        task=examples.task,
+        label_pairs=label_pairs(every),
+        labellings={one.name: one for one in every},
+        scored={one.name: one for one in scored.values()},
     )
+    if not scored:
+        return audit
+
+    def photos_of(some: Images) -> PhotoFeatures | None:
+        return extractor and PhotoFeatures(extractor(some), extractor.text, concepts)
+
+    # An attribute is tested on all of a subject's images, since those may differ in it.
+    tested = {one: one.sample(copies, seed, subjects_once=False) for one in scored}
+    features = SampleFeatures(images, [*scored.values(), *tested.values()], photos_of)
+    target = _sample_of(target, seed)
+    cues = _strongest([_cue_findings(features, one, target, seed) for one in scored.values()])
+    attributes = _attribute_findings(examples, features, tested, seed)
+    return replace(
+        audit,
+        cues=with_side_effects_of(attributes, cues, audit.scored),
+        attributes=attributes,
+        not_seen=_not_seen(features.photos, examples),
+        standing_out=features.photos.clarity if features.photos else None,
+    )
+
+
+def _cue_findings(
+    features: SampleFeatures, rows: Labelling, target: Images | None, seed: int
+) -> list[Finding]:
+    findings = pixel_findings(features.images, rows, features.measurements, target, seed)
+    if photos := features.photos_of(features.images.subset(rows.indices)):
+        theirs = features.photos_of(target) if target else None
+        findings = _merged(findings, view_findings(photos, rows, theirs, seed))
+    return findings
+
+
+def _strongest(by_label: list[list[Finding]]) -> list[Finding]:
+    """Each cue's finding on the label that it predicts best."""
+    findings = [finding for findings in by_label for finding in findings]
+    if len(by_label) > 1:
+        findings.sort(key=lambda cue: (_tier(cue), -cue.strength))
+    firsts = {cue.name: cue for cue in reversed(findings)}
+    return [cue for cue in findings if cue is firsts[cue.name]]
+
+
+def _attribute_findings(
+    examples: Examples, features: SampleFeatures, tested: dict[Labelling, Labelling], seed: int
+) -> list[AttributeFinding]:
+    """Strongest first. Where none that is recorded goes with the label, hidden sites are sought."""
+    test = partial(attribute_finding, samples=tested, features=features.components, seed=seed)
+    findings, clusters, rows = [], cluster_numbers(examples), features.rows
+    for name, values in examples.attributes.items():
+        groups = Groups.of(values).pooled(clusters)
+        findings.append(test(name, groups, partial(restates_label, examples, name, groups)))
+    if features.photos and not any(finding.is_tied for finding in findings):
+        sites = hidden_sites(features.spaces, strata(examples.labels[rows]), clusters[rows], seed)
+        if sites.any():
+            numbers = np.full(len(examples), -1)
+            numbers[rows] = sites
+            groups = Groups([f"site {at + 1}" for at in range(sites.max() + 1)], numbers)
+            findings.append(test(HIDDEN_SITE, groups, lambda _: False))
+    return sorted(findings, key=lambda finding: (not finding.is_tied, -finding.strength))
 
 
 def judge_images(
@@ -97,6 +154,8 @@ def judge_images(
     """`audit` with its suspect labels and, given `answers`, its weak slices."""
     images = examples.inputs
     assert isinstance(images, Images)
+    if examples.task != "classes":
+        return replace(audit, label_check=LabelCheck(not_checked="That takes classes."))
     labels, clusters = encode(examples.labels, audit.classes), cluster_numbers(examples)
 
     def photos(extractor: ViewExtractor, rows: np.ndarray) -> PhotoFeatures:
@@ -127,11 +186,12 @@ def _sample_of(target: Images | None, seed: int) -> Images | None:
     return target.subset(np.random.default_rng(seed).permutation(len(target))[:_MOST_OF_TARGET])
 
 
+def _tier(cue: Finding) -> int:
+    return 2 if not cue.flagged else 0 if cue.is_cause else 1
+
+
 def _merged(of_pixels: list[Finding], of_photos: list[Finding]) -> list[Finding]:
     """A view shows a tint too, so a photo's cue leads only if it is clearly stronger."""
-
-    def tier(cue: Finding) -> int:
-        return 2 if not cue.flagged else 0 if cue.is_cause else 1
 
     merged = list(of_pixels)
     for cue in sorted(of_photos, key=lambda cue: -cue.strength):
@@ -139,19 +199,23 @@ def _merged(of_pixels: list[Finding], of_photos: list[Finding]) -> list[Finding]
         ahead = [
             place + 1
             for place, other in enumerate(merged)
-            if (tier(other), -other.strength) <= (tier(cue), lead - cue.strength)
+            if (_tier(other), -other.strength) <= (_tier(cue), lead - cue.strength)
         ]
         merged.insert(max(ahead, default=0), cue)
     return merged
 
 
-def _not_seen(photos: PhotoFeatures | None) -> list[str]:
+def _not_seen(photos: PhotoFeatures | None, examples: Examples) -> list[str]:
+    lines = []
+    if len(examples.label_names) > MOST_LABELS:
+        lines.append(f"Only the {MOST_LABELS} commonest labels were audited.")
     if photos is None:
         return [
-            "Only simple cues of pixels were measured. Places, styles and objects beside the "
-            "subject were not looked at. On photos, audit and auto look at those by default."
+            "Only simple cues of pixels were measured. Places, styles, hidden sites and objects "
+            "beside the subject were not looked at. On photos, audit and auto look at those by "
+            "default.",
+            *lines,
         ]
-    lines = []
     if photos.clarity < 0.5:
         lines.append(
             "No object stands out in most of these images, as in scenes, textures and slides, so "
@@ -166,21 +230,9 @@ def _not_seen(photos: PhotoFeatures | None) -> list[str]:
         *lines,
         "Marks on the subject itself, and small things that the vocabulary lacks, can go unseen. "
         "Name a suspect with --concept.",
+        "A site that is not recorded is found only if it looks very different and some images "
+        "go against its tie with the label. Record it in a column of a list.",
     ]
-
-
-def _rows_to_score(
-    labels: np.ndarray, copies: np.ndarray, clusters: np.ndarray, seed: int
-) -> np.ndarray:
-    """A balanced sample, in which copies count once, and so does a subject with one label."""
-    rows = np.sort(np.unique(copies, return_index=True)[1])
-    _, first, cluster = np.unique(clusters[rows], return_index=True, return_inverse=True)
-    is_mixed = np.bincount(cluster, labels[rows] != labels[rows][first][cluster]) > 0
-    rows = np.union1d(rows[first], rows[is_mixed[cluster]])
-    sizes = np.bincount(labels[rows], minlength=labels.max() + 1)
-    rows = rows[sizes[labels[rows]] >= _FEWEST_PER_CLASS]
-    limit = max(_MOST_SCORED, _SCORED_PER_CLASS * len(sizes))
-    return rows[balanced_rows(labels[rows], limit, np.random.default_rng(seed))]
 
 
 def _next_command(source: str, target_source: str | None, concepts: Sequence[str]) -> str:

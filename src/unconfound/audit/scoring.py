@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 import torch
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from scipy.stats import hypergeom
 from torch import Tensor
 
@@ -23,7 +23,7 @@ _MOST_NEIGHBOURHOOD = 2000
 _DITHER = 0.003
 _LEAST_SPREAD = 0.02
 _STANDARD_ERRORS = 4.0
-_STRENGTH_THAT_MATTERS = 0.25
+STRENGTH_THAT_MATTERS = 0.25
 _GIVEAWAY_SHARE = 0.75
 _GIVEAWAY_P_VALUE = 1e-5
 
@@ -68,7 +68,7 @@ class Guesses:
         shares = self._tally(self.guesses) / len(self.labels)
         variance = (shares * (1 - shares) / self._tally(self.labels)).sum() / len(self.classes) ** 2
         luck = 1 / len(self.classes) + _STANDARD_ERRORS * np.sqrt(variance) + 1e-9
-        return bool(self.score > luck and self.strength >= _STRENGTH_THAT_MATTERS)
+        return bool(self.score > luck and self.strength >= STRENGTH_THAT_MATTERS)
 
     @property
     def is_shortcut(self) -> bool:
@@ -89,6 +89,15 @@ class Guesses:
 
 def best(candidates: list[Guesses]) -> Guesses:
     return max(candidates, key=lambda guesses: guesses.score)
+
+
+def held_out_scores(
+    x: np.ndarray, y: np.ndarray, clusters: np.ndarray | None, seed: int
+) -> np.ndarray:
+    """log p(y | x) from a linear rule, out of fold and under equal class shares."""
+    x, classes = x / max(x.std(), 1e-9), int(y.max()) + 1
+    folds = fold_numbers(y, clusters, _FOLDS, seed)
+    return log_softmax(out_of_fold(x, y, folds, lambda r: discriminant(x[r], y[r], classes)), 1)
 
 
 def guess_from_measurements(

@@ -1,19 +1,26 @@
 """Which cues are only side effects of another.
 
 Two shortcuts that both follow the label cannot be told apart by statistics. So one cue explains
-another only if intervening on the first takes away the second's power to predict.
+another only if intervening on the first takes away the second's power to predict. An
+attribute explains a cue that no longer predicts once the attribute's tie is reweighted away.
 """
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Generator
 
+from unconfound.audit.attributes import HIDDEN_SITE, AttributeFinding
+from unconfound.audit.findings import Finding
+from unconfound.audit.labelling import Labelling
 from unconfound.audit.measuring import measure_sample
 from unconfound.audit.scoring import Guesses, guess_labels
-from unconfound.cues import get_cue
+from unconfound.cues import cue_names, get_cue
 from unconfound.cues.sample import Sample
+from unconfound.stats.association import raking_weights
 
 _MOST_IMAGES = 800
 _MOST_PIXELS = 5_000_000
@@ -99,3 +106,31 @@ def _likeliest_cause(rivals: dict[str, float], experiments: Experiments) -> str:
     top = max(leaders, key=lambda name: (rivals[name], -get_cue(name).complexity))
     equals = [name for name in leaders if name == top or experiments.explains(name, top)]
     return min(equals, key=lambda n: (experiments.reach.get(n, 1.0), get_cue(n).complexity))
+
+
+def with_side_effects_of(
+    attributes: list[AttributeFinding], cues: list[Finding], scored: Mapping[str | None, Labelling]
+) -> list[Finding]:
+    """The cues, with those marked that predict the label only through a flagged attribute."""
+    for attribute in (one for one in attributes if one.flagged):
+        explained = [
+            cue.name
+            for cue in cues
+            if cue.is_cause and _is_explained(cue, attribute, scored[cue.label])
+        ]
+        if attribute.name == HIDDEN_SITE:
+            # It may be no more than a background, or one tint, which has a better name.
+            explained = [name for name in explained if name in cue_names()]
+            explained *= len(explained) > 1
+        cues = [replace(c, explained_by=attribute.name) if c.name in explained else c for c in cues]
+    return sorted(cues, key=lambda cue: not cue.is_cause)
+
+
+def _is_explained(cue: Finding, attribute: AttributeFinding, rows: Labelling) -> bool:
+    rows = rows[np.arange(len(cue.guesses))]
+    y = np.unique(rows.labels, return_inverse=True)[1]
+    weights, chance = raking_weights(y, [attribute.numbers[rows.indices]]), 1 / (y.max() + 1)
+    lead = weights @ (rows.labels == cue.guesses) - chance
+    luck = np.linalg.norm(weights) * np.sqrt(chance * (1 - chance))
+    is_lost = lead < _EXPLAINED_SHARE * (cue.score - chance)
+    return bool(is_lost or (lead < 2 * luck and attribute.strength > cue.strength))

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from sklearn.decomposition import PCA
 
-from unconfound.audit.findings import Finding, Rows
+from unconfound.audit.findings import Finding
+from unconfound.audit.labelling import Labelling
 from unconfound.audit.naming import Named, name_differences, unnamed_clusters
 from unconfound.audit.scoring import guess_from_measurements, guess_origin
 from unconfound.cues.available import read_cues
@@ -17,7 +18,7 @@ _IMAGES_PER_COMPONENT = 6
 
 
 def view_findings(
-    photos: PhotoFeatures, rows: Rows, target: PhotoFeatures | None, seed: int
+    photos: PhotoFeatures, rows: Labelling, target: PhotoFeatures | None, seed: int
 ) -> list[Finding]:
     """`photos` are of the scored rows alone."""
     theirs = {cue.name: found.values for cue, found in read_cues(target).items()} if target else {}
@@ -37,7 +38,7 @@ def view_findings(
     return findings
 
 
-def _named(reading: Reading, values: np.ndarray, rows: Rows) -> list[Named]:
+def _named(reading: Reading, values: np.ndarray, rows: Labelling) -> list[Named]:
     """What sets each class apart, strongest first."""
     named = name_differences(reading.phrases, rows.labels, rows.classes)
     if reading.is_open_ended:

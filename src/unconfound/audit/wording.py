@@ -3,16 +3,20 @@
 import shlex
 import textwrap
 
+from unconfound.audit.attributes import AttributeFinding
 from unconfound.audit.duplicates import Duplicates
 from unconfound.audit.findings import Finding
 from unconfound.audit.label_issues import LabelCheck
+from unconfound.audit.labelling import LabelPair
 from unconfound.audit.slices import SliceSearch
 from unconfound.console import printable
+from unconfound.data.names import shortened
 
 _MOST_NAMES = 6
 _MOST_NAMED = 10
 _MOST_DUPLICATES = 3
 _MOST_SUSPECTS = 5
+_MOST_ROWS, _MOST_COLUMNS = 20, 6
 _LINE = 100
 
 
@@ -20,13 +24,15 @@ def joined(*paragraphs: list[str]) -> str:
     return "\n\n".join("\n".join(map(printable, lines)) for lines in paragraphs if lines)
 
 
-def summary(images: int, classes: list[str], unscored: list[str], cues: list[Finding]) -> list[str]:
-    lines = [f"Audited {images:,} images in {len(classes):,} classes."]
+def summary(
+    subject: str, unscored: list[str], cues: list[Finding], tied: list[AttributeFinding]
+) -> list[str]:
+    lines = [f"Audited {subject}."]
     if unscored:
         lines.append(f"Too few distinct images to score: {_listed(unscored)}.")
     if not any(cue.scored for cue in cues):
         lines.append("No cue could be scored. That takes two classes of four distinct images.")
-    elif shortcuts := [cue.name for cue in cues if cue.is_cause]:
+    elif shortcuts := [one.name for one in tied] + [cue.name for cue in cues if cue.is_cause]:
         lines.append(f"Possible shortcuts: {_listed(shortcuts)}.")
     else:
         lines.append(
@@ -46,6 +52,8 @@ def table(cues: list[Finding], chance: float) -> list[str]:
             remarks.append(
                 f"a side effect of {cue.explained_by}" if cue.explained_by else "flagged"
             )
+        if cue.flagged and cue.label:
+            remarks.append(f"for '{cue.label}'")
         if cue.moved:
             remarks.append(f"differs in the target ({cue.moved_score:.0%} told apart, chance 50%)")
         row = f"  {cue.name:<{width}}{cue.score:>6.1%}  chance {chance:.1%}"
@@ -53,18 +61,62 @@ def table(cues: list[Finding], chance: float) -> list[str]:
     return lines
 
 
+def attribute_table(attributes: list[AttributeFinding], chance: float) -> list[str]:
+    if not attributes:
+        return []
+    width = max(len(shortened(one.name, 30)) for one in attributes) + 2
+    rows = [
+        f"  {shortened(one.name, 30):<{width}}{one.score:>6.1%}  "
+        + ("   -" if one.visible is None else f"{one.visible:.2f}")
+        + f"  {one.verdict}"
+        for one in attributes
+    ]
+    return [
+        f"Each attribute's balanced accuracy for the label (chance {chance:.1%}), and how well the",
+        "images show it within each class (ROC AUC, chance 0.50):",
+        *_first(rows, _MOST_ROWS),
+    ]
+
+
+def attribute(found: AttributeFinding, chance: float) -> list[str]:
+    if not found.is_tied:
+        is_remarked = found.verdict == "restates the label"
+        return textwrap.wrap(found.sentence(chance), _LINE) if is_remarked else []
+    classes, values, counts = found.largest(_MOST_ROWS, _MOST_COLUMNS)
+    names, headings = [shortened(k, 28) for k in classes], [shortened(v, 14) for v in values]
+    width, cell = max(map(len, names)), max(7, *map(len, headings)) + 2
+    rows = [f"  {'':<{width}}" + "".join(f"{heading:>{cell}}" for heading in headings)]
+    rows += [
+        f"  {name:<{width}}" + "".join(f"{count:>{cell},}" for count in row)
+        for name, row in zip(names, counts, strict=True)
+    ]
+    if (classes, values) != (found.classes, found.values):
+        rows.append("  These are the largest. --json has the whole table.")
+    return [*textwrap.wrap(found.sentence(chance), _LINE), *rows, *indented(found.remarks())]
+
+
+def label_pairs(pairs: list[LabelPair]) -> list[str]:
+    rows = [
+        f"  {' and '.join(pair.labels)}: {pair.together:,} images have both, {pair.apart:,} one"
+        for pair in pairs
+    ]
+    heading = "Labels that nearly always come together, so a model may take one for the other:"
+    return [heading, *_first(rows, _MOST_NAMED)] if rows else []
+
+
 def shortcut(cue: Finding, chance: float) -> list[str]:
+    label = "the label" if cue.label is None else f"the label '{cue.label}'"
     lines = [
         f"{cue.name.capitalize()}: {cue.description}.",
-        f"  It predicts the label {cue.score:.0%} of the time, where chance is {chance:.0%}.",
+        f"  It predicts {label} {cue.score:.0%} of the time, where chance is {chance:.0%}.",
     ]
     named = cue.gives_away or sorted(cue.recall, key=lambda name: -cue.recall[name])[:3]
     shares = _listed([f"{name} ({cue.recall[name]:.0%})" for name in named])
     verb = "gives away" if cue.gives_away else "does best on"
     lines.append(f"  It {verb} the class{'es' if len(named) > 1 else ''} {shares}.")
     lines.append(
-        f"  Counter-examples: {cue.counter_examples:,} of {cue.scored:,} scored. "
-        "Copies count once, and so does a subject with one label."
+        f"  Counter-examples: {cue.counter_examples:,} of {cue.scored:,} cases. "
+        "A case is an image with its copies, or a subject with one label."
     )
     if cue.moved:
         lines.append("  It differs in the target, so a model that leans on it may fail there.")
@@ -97,7 +149,7 @@ def slice_limits(search: SliceSearch) -> list[str]:
             "There are no mistakes to look into. Check that the predictions' label column holds "
             "the model's answers, for images that it was not trained on."
         ]
-    sentences = []
+    sentences = ["This holds only if the model was not trained on these images."]
     if not search.slices:
         sentences.append("No weak slice was confirmed. A small one can go unseen.")
     if search.unsearched_classes:

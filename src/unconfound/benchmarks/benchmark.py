@@ -78,7 +78,7 @@ class Metric:
 class Benchmark:
     """Data, a protocol and published figures. The runner does everything else.
 
-    Each process makes one instance. Its data must be the same in all, and for every seed.
+    Each process makes one instance. Its data must be the same in all.
     """
 
     name: ClassVar[str]
@@ -101,6 +101,10 @@ class Benchmark:
     def trials(self, row: Row) -> Trials:
         """What this row trains on, and where it is tested. Reads no data."""
         return {"train": self.splits}
+
+    def draw(self, trial: str, seed: int) -> str:
+        """The name under which `training` gives this seed's training set, if seeds differ in it."""
+        return trial
 
     def training(self, trial: str) -> Examples:
         """Images or embeddings. Rows whose split is `val` validate; else some are held out."""

@@ -75,8 +75,8 @@ def audit(
 
     answers = None
     if isinstance(images := examples.inputs, Images):
-        answers = None if predictions is None else read_predictions(predictions, examples, images)
         examples = replace(examples, copies=copy_numbers([images]))
+        answers = None if predictions is None else read_predictions(predictions, examples, images)
 
     target_source = None if target is None else _source(target, "TARGET")
     extractor = _extractor(examples.inputs, str(backbone), words, bool(suspects), where)

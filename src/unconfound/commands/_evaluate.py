@@ -16,6 +16,7 @@ from unconfound.commands.models import (
     refuse_unknown_labels,
     refuse_unused,
 )
+from unconfound.data.attributes import attribute_named
 from unconfound.data.checking import without_bad
 from unconfound.data.examples import Examples
 from unconfound.data.hints import Hints
@@ -25,7 +26,6 @@ from unconfound.data.reading import read_labelled
 from unconfound.data.splits import evaluation_part
 from unconfound.errors import UnconfoundError
 from unconfound.inspection.evaluation import BaseEvaluation, Evaluation, evaluation_of
-from unconfound.inspection.evaluation.attributes import attribute_named
 from unconfound.inspection.evaluation.comparison import Comparison
 from unconfound.inspection.reliance import cue_reliance, reliance_sample_size
 from unconfound.inspection.saliency import with_heat_maps

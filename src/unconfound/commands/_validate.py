@@ -9,10 +9,10 @@ from typing import Any
 
 from unconfound.commands._fit import job_of
 from unconfound.commands.models import PathLike
+from unconfound.data.attributes import attribute_named
 from unconfound.data.hints import Hints
 from unconfound.errors import UnconfoundError
 from unconfound.files import cache_folder
-from unconfound.inspection.evaluation.attributes import attribute_named
 from unconfound.inspection.validation.folds import reportable_attributes
 from unconfound.inspection.validation.plan import make_plan
 from unconfound.inspection.validation.result import CrossValidation

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from unconfound.cues.concept import concept_cue
-from unconfound.cues.cue import Cue, get_cue, split_names, view_cues
+from unconfound.cues.cue import Cue, find_cue, split_names, view_cues
 from unconfound.cues.photo_features import PhotoFeatures, Reading
 
 
@@ -25,6 +25,8 @@ def read_phrases(photos: PhotoFeatures) -> dict[str, np.ndarray]:
 
 
 def named_cues(names: str | Iterable[str]) -> tuple[str, ...]:
-    """The proper names, once each, of the cues in `--ignore` or `--keep`."""
-    cues = map(get_cue, split_names(names))
-    return tuple(dict.fromkeys(name for cue in cues for name in (cue.pixel_cue, cue.name) if name))
+    """The names in `--ignore` or `--keep`, once each. Any but a cue's is left as it is."""
+    found = []
+    for name in split_names(names):
+        found += [cue.pixel_cue or cue.name, cue.name] if (cue := find_cue(name)) else [name]
+    return tuple(dict.fromkeys(found))

@@ -65,6 +65,19 @@ class Accuracies:
 
 
 @dataclass(frozen=True)
+class BalancedScore:
+    """The held-out accuracy under weights with which `ties` no longer predict the label."""
+
+    ties: list[str]  # cues and attributes
+    counter_examples: int
+    needed: int
+    accuracy: float | None = None  # None where the counter-examples are too few
+    standard_error: float | None = None
+    count: int = 0  # of held-out images
+    untested: list[str] = field(default_factory=list)  # classes with no counter-example
+
+
+@dataclass(frozen=True)
 class Candidate:
     name: str
     chosen: bool
@@ -124,7 +137,9 @@ class Record:
     diagnostics: dict[str, float]
     validation: Accuracies | None
     auto: Choice | None
-    adjusted_for: list[str] = field(default_factory=list)  # cues
+    adjusted_for: list[str] = field(default_factory=list)  # cues and attributes
+    balanced: BalancedScore | None = None  # where something predicts the label
+    attributes: list[str] = field(default_factory=list)  # sentences on those that follow the label
     warnings: list[str] = field(default_factory=list)  # of cues that were left in
     not_seen: list[str] = field(default_factory=list)  # what the audit could not look at
     thresholds: list[str] = field(default_factory=list)  # sentences on how it answers

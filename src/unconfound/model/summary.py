@@ -14,16 +14,20 @@ def summarise(record: Record) -> list[str]:
     """Sentences: what was trained, why, and how it scores beside ERM."""
     recipe, scores = record.recipe, record.validation
     name, shown = record.metric.score_name, record.metric.shown
-    lines = [f"Chose {recipe}.", *record.auto.reasons] if record.auto else [f"Trained {recipe}."]
-    lines += [*record.not_seen, *record.thresholds]
-    lines += summarise_adaptation(record)
+    lines = [f"{'Chose' if record.auto else 'Trained'} {recipe}.", *balanced_sentences(record)]
+    account = [*record.attributes, *(record.auto.reasons if record.auto else [])]
+    account += [*record.not_seen, *record.thresholds, *summarise_adaptation(record)]
     if scores is None:
-        return [*lines, f"There was no validation data, so its {name} is unknown."]
+        unknown = [f"There was no validation data, so its {name} is unknown."]
+        return [*lines, *([] if record.balanced and record.balanced.count else unknown), *account]
 
     def beside_erm(own: Any, erm: Any) -> str:
         is_news = erm is not None and recipe != PLAIN_ERM
         return shown(own) + (f" (plain ERM: {shown(erm)})" if is_news else "")
 
+    if recipe.ignore:
+        randomised = beside_erm(scores.intervened_accuracy, scores.erm_intervened_accuracy)
+        lines.append(f"With {' and '.join(recipe.ignore)} randomised: {randomised}.")
     ordinary = beside_erm(scores.accuracy, scores.erm_accuracy)
     title = name[0].upper() + name[1:]
     lines.append(f"{title} on {record.data.validation} validation images: {ordinary}.")
@@ -33,13 +37,34 @@ def summarise(record: Record) -> list[str]:
         lines.append(f"That says nothing of {_quoted(scores.not_validated)}: none was held out.")
     if scores.never_right:
         lines.append(f"It got every validation image of {_quoted(scores.never_right)} wrong.")
-    if recipe.ignore:
-        randomised = beside_erm(scores.intervened_accuracy, scores.erm_intervened_accuracy)
-        lines.append(f"With {' and '.join(recipe.ignore)} randomised: {randomised}.")
     if (shift := record.diagnostics.get("fisher_divergence")) is not None:
         lines.append(
             f"The target's prior is at a Fisher divergence of {shift:.3g} from the source's."
         )
+    return lines + account
+
+
+def balanced_sentences(record: Record) -> list[str]:
+    if (found := record.balanced) is None:
+        return []
+    metric, ties = record.metric, " and ".join(found.ties)
+    name = "balanced accuracy" if metric.name == "classes" else metric.score_name
+    if found.accuracy is None:
+        return [
+            f"The label goes with {ties}, and there are too few counter-examples to say how the "
+            f"model does without that tie: {found.counter_examples} to test on, where it takes "
+            f"{found.needed}. Any plain figure may be far too good."
+        ]
+    reach = 2 * (found.standard_error or 0)
+    ends = [metric.shown(end) for end in (found.accuracy - reach, min(1, found.accuracy + reach))]
+    ends = ends[::-1] if metric.name == "number" else ends  # An error falls as its credit rises.
+    lines = [
+        f"With the label's tie to {ties} reweighted away, the {name} is "
+        f"{metric.shown(found.accuracy)} (about {' to '.join(ends)}; {found.counter_examples} "
+        f"counter-examples among {found.count} held-out images)."
+    ]
+    if found.untested:
+        lines.append(f"{_quoted(found.untested)} had no counter-example, so it may be too good.")
     return lines
 
 

@@ -13,8 +13,9 @@ from sklearn.linear_model import RidgeCV
 from torch import Tensor
 
 from unconfound.audit.propensity import independence_weights, log_propensities
+from unconfound.stats.association import comparable_classes
 from unconfound.stats.folds import fold_numbers
-from unconfound.stats.probe import out_of_fold, principal_components
+from unconfound.stats.probe import out_of_fold, principal_components, unit_spread
 from unconfound.targets import Labels, Number, Target
 
 _FOLDS = 5
@@ -33,29 +34,54 @@ class Adjustment:
 def adjustment(
     task: Target,
     cues: Sequence[np.ndarray],
+    attributes: Sequence[np.ndarray],
     y: Tensor,
     clusters: np.ndarray,
     pool: Tensor,
     features: Callable[[], np.ndarray],
 ) -> Adjustment:
-    """`features` gives what the model reads of each row."""
+    """An attribute is each row's group. `features` gives what the model reads of each row."""
+    cues = [*cues, *(unit_spread(np.eye(groups.max() + 1)[groups]) for groups in attributes)]
     if isinstance(task, Number):
         return _for_number(cues, y.numpy(), clusters, pool.numpy(), features)
     if isinstance(task, Labels):
-        return _for_labels(cues, y, clusters, pool)
-    offsets = log_propensities(cues, y, clusters, pool)
+        return _for_labels(cues, attributes, y, clusters, pool)
+    offsets = _for_classes(cues, attributes, y, clusters, pool)
     return Adjustment(offsets, independence_weights(offsets, y))
 
 
+def _for_classes(
+    cues: Sequence[np.ndarray],
+    attributes: Sequence[np.ndarray],
+    y: Tensor,
+    clusters: np.ndarray,
+    pool: Tensor,
+) -> Tensor:
+    """Classes that share no site are left on equal terms, or the model would never part them."""
+    log_p = log_propensities(cues, y, clusters, pool)
+    for groups in attributes:
+        labels, own = y[pool].numpy(), groups[pool.numpy()]
+        rivals = np.ones((groups.max() + 1, log_p.shape[1]), bool)  # the classes, for each group
+        rivals[own, : labels.max() + 1] = comparable_classes(labels, own)[labels]
+        if not (is_rival := torch.from_numpy(rivals[groups])).all():
+            mean = (log_p.exp() * is_rival).sum(1, keepdim=True) / is_rival.sum(1, keepdim=True)
+            log_p = torch.where(is_rival, log_p, mean.log()).log_softmax(1)
+    return log_p
+
+
 def _for_labels(
-    cues: Sequence[np.ndarray], y: Tensor, clusters: np.ndarray, pool: Tensor
+    cues: Sequence[np.ndarray],
+    attributes: Sequence[np.ndarray],
+    y: Tensor,
+    clusters: np.ndarray,
+    pool: Tensor,
 ) -> Adjustment:
     """Each label is two classes of its own."""
     offsets, weights = torch.zeros_like(y), torch.ones(len(y)).double()
     for column, truth in enumerate(y.T):
         label, known = truth.nan_to_num().long(), pool[~truth[pool].isnan()]
         if len(label[known].unique()) == 2:
-            log_p = log_propensities(cues, label, clusters, known)
+            log_p = _for_classes(cues, attributes, label, clusters, known)
             offsets[:, column] = log_p[:, 1] - log_p[:, 0]
             ratio = 2 * independence_weights(log_p, label) * label.bincount()[label]
             weights *= torch.where(truth.isnan(), 1, ratio)

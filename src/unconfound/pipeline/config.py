@@ -19,9 +19,9 @@ class Config:
     backbone: Any = setting("auto", "mlp, cnn, or a timm or Hugging Face model's name or folder.")
     finetune: bool = setting(False, "Train the pretrained backbone too.")
     ignore: tuple[str, ...] = setting(
-        (), "Cues to train the model out of, such as colour,background."
+        (), "Cues or attributes to train the model out of, such as colour,site."
     )
-    keep: tuple[str, ...] = setting((), "Cues that are real signal.")
+    keep: tuple[str, ...] = setting((), "Cues or attributes that are real signal.")
     concepts: tuple[str, ...] = setting(
         (), "A suspect in your own words, such as 'a ruler', to adjust for. Repeat it for more."
     )

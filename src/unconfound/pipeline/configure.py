@@ -10,7 +10,7 @@ from unconfound.cues.available import named_cues
 from unconfound.cues.concept import checked_concepts, checked_text
 from unconfound.cues.intervention import transform_learner
 from unconfound.data.hints import Hints
-from unconfound.data.names import composed
+from unconfound.data.names import composed, folded
 from unconfound.errors import UnconfoundError
 from unconfound.methods import method_class
 from unconfound.pipeline.auto import CANDIDATE_METHODS
@@ -61,8 +61,8 @@ def _checked_cues(asked: Config) -> dict[str, tuple[str, ...]]:
     ignored, kept = named_cues(asked.ignore), named_cues(asked.keep)
     for name in set(ignored) & set(cue_names()):
         transform_learner(get_cue(name))
-    if both := sorted(set(ignored) & set(kept)):
-        raise UnconfoundError(f"The cue '{both[0]}' is both ignored and kept. Choose one.")
+    if both := [name for name in ignored if folded(name) in map(folded, kept)]:
+        raise UnconfoundError(f"'{both[0]}' is both ignored and kept. Choose one.")
     return {"ignore": ignored, "keep": kept}
 
 

@@ -1,4 +1,4 @@
-"""The cues that a fit can adjust for, and what they say about each image's label."""
+"""The cues and attributes that a fit can adjust for, and what they say about each image's label."""
 
 from functools import cached_property
 
@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unconfound.audit import measure_cues
+from unconfound.audit import Audit, measure_cues
+from unconfound.audit.attributes import HIDDEN_SITE
 from unconfound.backbones.views.extractor import ViewExtractor
 from unconfound.console import warn
 from unconfound.cues import cue_names, get_cue
@@ -15,9 +16,12 @@ from unconfound.cues.concept import concept_cue
 from unconfound.cues.cue import view_cues
 from unconfound.cues.photo_features import PhotoFeatures
 from unconfound.pipeline.adjustment import Adjustment, adjustment
+from unconfound.pipeline.attributes import ignored_attributes, is_among
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.datasets import Cues, Datasets
 from unconfound.pipeline.inputs import Fold
+from unconfound.stats.association import raking_weights
+from unconfound.stats.neighbours import nearest
 from unconfound.stats.probe import unit_spread
 
 _LEAST_PIXEL_SPREAD = 0.02
@@ -26,7 +30,8 @@ _LEAST_PIXEL_SPREAD = 0.02
 class Covariates:
     """These are the cues of views where the model reads views, and otherwise those of pixels.
 
-    The user's concepts join either. They stand alone unless `adjust` is set, or auto reads views.
+    Concepts and attributes join either. They stand alone unless `adjust` is set, or auto reads
+    views.
     """
 
     def __init__(self, datasets: Datasets, config: Config, extractor: ViewExtractor | None) -> None:
@@ -41,22 +46,57 @@ class Covariates:
         for cue in [cue for cue in asked if cue.pixel_cue and adjust is False]:
             warn(f"With adjust=false, --ignore {cue.name} removes only the cue {cue.pixel_cue}.")
             asked.remove(cue)
-        self.insisted = [cue.name for cue in (*asked, *map(concept_cue, config.concepts))]
+        self._asked = [cue.name for cue in (*asked, *map(concept_cue, config.concepts))]
+        # Each removed attribute's group of every labelled row.
+        self.attributes = ignored_attributes(datasets.data, config, has_views=lens is not None)
 
         of_pixels = [cue for cue in map(get_cue, cue_names(removable=True)) if cue.measure]
         usual = [cue.name for cue in of_views or of_pixels if cue.name not in config.keep]
         # The other cues of views are read in what lies around the object.
         self._keeps_surroundings = not set(self.around_object).isdisjoint(config.keep)
-        is_usual = adjust or (config.method == "auto" and self._has_views) or not self.insisted
-        usual = usual if is_usual and not self._keeps_surroundings else []
-        self.names = list(dict.fromkeys([*usual, *self.insisted]))
+        self._usual = [] if self._keeps_surroundings else usual
+        self._always_usual = adjust or (config.method == "auto" and self._has_views)
+
+    def add_attributes(self, audit: Audit) -> None:
+        """Remove those that the audit flags, under auto or if they were asked for."""
+        config = self._config
+        # Hidden sites may be no more than a cue that is to be kept.
+        keeps_cue = any(cue.flagged and cue.name in config.keep for cue in audit.cues)
+        for found in (one for one in audit.attributes if one.flagged):
+            is_kept = self.is_kept(found.name) or (found.name == HIDDEN_SITE and keeps_cue)
+            if is_among(found.name, config.ignore) or (config.method == "auto" and not is_kept):
+                self.attributes[found.name] = self._for_all_rows(found.numbers)
+
+    def is_kept(self, attribute: str) -> bool:
+        return is_among(attribute, self._config.keep)
+
+    @property
+    def insisted(self) -> list[str]:
+        """What is adjusted for in full, and without a contest."""
+        return list(dict.fromkeys([*self._asked, *self.attributes]))
+
+    @property
+    def names(self) -> list[str]:
+        usual = self._usual if self._always_usual or not self.insisted else []
+        return list(dict.fromkeys([*usual, *self.insisted]))
+
+    def attribute_weights(self) -> Tensor:
+        """For every labelled row, summing to 1: under them no removed attribute predicts the label.
+
+        Classes count equally. These are counts, not a model, so held-out rows have theirs too.
+        """
+        data, groupings = self._datasets.data, list(self.attributes.values())
+        strata = data.strata.numpy()
+        weights = raking_weights(strata, groupings)
+        weights *= 1 if data.task.name == "classes" else np.bincount(strata)[strata]
+        return torch.from_numpy(weights / weights.sum())
 
     @cached_property
     def standing_out(self) -> float:
         """From 0 to 1: how far the images are objects before a background."""
         if not self._has_views or self._keeps_surroundings:
             return 0.0
-        is_insisted = not set(self.around_object).isdisjoint(self.insisted)
+        is_insisted = not set(self.around_object).isdisjoint(self._asked)
         return 1.0 if is_insisted else self._photos(()).clarity
 
     @property
@@ -79,6 +119,7 @@ class Covariates:
             self._known[key] = adjustment(
                 data.task,
                 self._values(ignore, names),
+                [groups for name, groups in self.attributes.items() if name in names],
                 data.label,
                 data.clusters,
                 rows if with_validation else data.fold.train,
@@ -102,6 +143,9 @@ class Covariates:
 
     def _values(self, ignore: Cues, names: list[str]) -> list[np.ndarray]:
         values = []
+        # An attribute may have a cue's name, which does not make that cue insisted on.
+        cues = [*self._asked, *(self._usual if self._always_usual else [])]
+        names = [name for name in names if name in cues or name not in self.attributes]
         if of_pixels := [name for name in names if name in cue_names()]:
             measured = measure_cues(self._datasets.images(ignore))
             if columns := [measured[name] for name in of_pixels if name in measured]:
@@ -110,6 +154,14 @@ class Covariates:
             readings = read_cues(self._photos(ignore))
             values += [reading.scaled for cue, reading in readings.items() if cue.name in names]
         return values
+
+    def _for_all_rows(self, groups: np.ndarray) -> np.ndarray:
+        """A row that the audit did not sample takes the group of the most alike that it did."""
+        if (known := groups >= 0).all():
+            return groups
+        whole, filled = self._photos(()).views["whole"], groups.copy()
+        filled[~known] = groups[known][nearest(whole[~known], whole[known], 1)[0][:, 0]]
+        return filled
 
     def _photos(self, ignore: Cues) -> PhotoFeatures:
         assert self._extractor is not None

@@ -63,6 +63,8 @@ def fit_on(
     target = _target_to_adapt_to(setup, recipe.method)
     wants_audit = always_audit or is_auto or setup.extractor
     audit = audit_data(setup) if data.has_images and wants_audit else None
+    for step in trainer.steps.values():
+        recipe = step.after_audit(recipe, audit) if audit else recipe
     decision = choose(trainer, recipe, audit) if is_auto else None
     recipe = decision.recipe if decision else recipe
 

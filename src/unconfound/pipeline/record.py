@@ -1,11 +1,14 @@
 """The one place where a fit's record is built."""
 
+import shlex
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from unconfound.audit import Audit, Finding
 from unconfound.cues.cue import get_cue, removable_cues
 from unconfound.model.record import Accuracies, Choice, Counts, Record, Selection
+from unconfound.pipeline.balanced_score import balanced_score
+from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.trainer import Trained, Trainer
 
 
@@ -30,6 +33,8 @@ def make_record(
     handled += setup.covariates.around_object if trained.method.removes_background else []
     kept = choice.kept if choice else []
     unseen = [] if data.has_images else ["Embeddings have no pixels, so no cue was looked at."]
+    remarks, cautions = _on_attributes(audit, adjusted_for, setup) if audit else ([], [])
+    cautions += _cues_left_in(audit, handled, kept, setup.has_views) if audit else []
     return Record(
         request=request,
         recipe=trainer.as_it_acts(recipe),
@@ -51,7 +56,9 @@ def make_record(
         validation=_accuracies(trainer, trained, baseline) if len(fold.val) else None,
         auto=choice,
         adjusted_for=adjusted_for,
-        warnings=_cues_left_in(audit, handled, kept, setup.has_views) if audit else [],
+        balanced=balanced_score(trainer, recipe, audit) if audit else None,
+        attributes=remarks,
+        warnings=cautions,
         not_seen=audit.not_seen if audit else unseen,
         label_values=data.label_values,
         task=None if data.task.name == "classes" else data.task.to_json(),
@@ -76,6 +83,26 @@ def _accuracies(trainer: Trainer, trained: Trained, baseline: Trained | None) ->
         intervened_accuracy=accuracy(trained, ignored) if ignored else None,
         erm_intervened_accuracy=accuracy(baseline, ignored) if ignored else None,
     )
+
+
+def _on_attributes(audit: Audit, removed: list[str], setup: Setup) -> tuple[list[str], list[str]]:
+    """Sentences on what was done with each, and warnings of those that the model may lean on."""
+    remarks, cautions = [], []
+    for found in audit.attributes:
+        sentence, flag = found.sentence(audit.chance), shlex.quote(found.name)
+        if found.verdict == "restates the label":
+            remarks.append(sentence)
+        elif not found.is_tied or setup.covariates.is_kept(found.name):
+            continue
+        elif not found.flagged:
+            cautions.append(" ".join([sentence, *found.remarks()]))
+        elif found.name in removed:
+            way_out = f"The model is trained without it. If it is real signal, use --keep {flag}."
+            remarks += [f"{sentence} {way_out}", *found.remarks()]
+        else:
+            way_out = f"It was left in. If it is a shortcut, remove it with --ignore {flag}."
+            cautions.append(" ".join([sentence, way_out, *found.remarks()]))
+    return remarks, cautions
 
 
 def _cues_left_in(

@@ -2,8 +2,10 @@
 
 import shlex
 from dataclasses import dataclass
+from functools import partial
 
 from unconfound.audit import Audit, Duplicates, Finding
+from unconfound.audit.labelling import Labelling
 from unconfound.audit.naming import Named
 from unconfound.audit.slices import WeakSlice
 from unconfound.audit.wording import label_summary, slice_limits
@@ -17,6 +19,7 @@ from unconfound.report.pictures import Picture, optional, pictures, short_path
 _MOST_GALLERIES = 8
 _MOST_PICTURES = 8  # in a row of a gallery
 _MOST_NAMED = 8
+_MOST_VALUES = 4
 _MOST_DUPLICATES = 12
 _MOST_SUSPECTS = 24
 
@@ -45,6 +48,13 @@ def audit_report(audit: Audit, examples: Examples) -> str:
             slices.append((found, _specimens(examples, found.indices, found.answers)))
         first = audit.suspect_labels[:_MOST_SUSPECTS]
         suspects = _specimens(examples, [one.index for one in first], [one.label for one in first])
+    looks = {}
+    with optional("pictures of attributes", missing):
+        for one in audit.attributes:
+            if one.is_tied:
+                pairs = list(zip(one.values, one.indices, strict=True))[:_MOST_VALUES]
+                labelling = audit.labellings[one.label]
+                looks[one.name] = {v: _by_class(examples, labelling, rows) for v, rows in pairs}
     return render(
         "audit.html",
         audit=audit,
@@ -52,6 +62,7 @@ def audit_report(audit: Audit, examples: Examples) -> str:
         duplicates=sorted(audit.duplicates, key=_harm, reverse=True)[:_MOST_DUPLICATES],
         next_command=shlex.join(map(without_folders, shlex.split(audit.next_command))),
         removable=audit.removable,
+        looks=looks,
         slices=slices,
         slice_limits=audit.slice_search and slice_limits(audit.slice_search),
         suspects=suspects,
@@ -63,20 +74,22 @@ def audit_report(audit: Audit, examples: Examples) -> str:
 def galleries(audit: Audit, examples: Examples | None, missing: list[str]) -> list[Gallery]:
     """Examples and counter-examples of each flagged cue. Without `examples`, no pictures."""
 
-    def specimens(rows: list[int]) -> list[Specimen]:
-        if examples is None or not isinstance(examples.inputs, Images):
-            return []
-        # In class order, so that a counter-example tends to stand below an example of its class.
-        rows = sorted(rows[:_MOST_PICTURES], key=lambda row: natural_key(examples.labels[row]))
-        return _specimens(examples, rows, [str(examples.labels[row]) for row in rows])
-
     flagged, drawn = [cue for cue in audit.cues if cue.flagged or cue.named][:_MOST_GALLERIES], []
     with optional("pictures of cues", missing):
         for cue in flagged:
+            specimens = partial(_by_class, examples, audit.labellings[cue.label])
             named = [(found, specimens(found.indices)) for found in cue.named[:_MOST_NAMED]]
             typical, counter = specimens(cue.typical_indices), specimens(cue.counter_indices)
             drawn.append(Gallery(cue, typical, counter, named))
     return drawn
+
+
+def _by_class(examples: Examples | None, labelling: Labelling, rows: list[int]) -> list[Specimen]:
+    """In class order, so that a counter-example tends to stand below an example of its class."""
+    if examples is None:
+        return []
+    rows = sorted(rows[:_MOST_PICTURES], key=lambda row: natural_key(labelling.class_of(row)))
+    return _specimens(examples, rows, list(map(labelling.class_of, rows)))
 
 
 def _specimens(examples: Examples, rows: list[int], captions: list[str]) -> list[Specimen]:

@@ -9,7 +9,7 @@ from unconfound.inspection.evaluation import BaseEvaluation
 from unconfound.model import Model
 from unconfound.model.local_paths import without_folders
 from unconfound.model.record import Choice
-from unconfound.model.summary import summarise
+from unconfound.model.summary import balanced_sentences, summarise
 from unconfound.report.audit import galleries
 from unconfound.report.charts import training_curves
 from unconfound.report.evaluation import evaluation_charts
@@ -43,6 +43,7 @@ def fit_report(model: Model, evidence: Evidence | None) -> str:
         record=record,
         recipe=record.recipe,
         sentences=summarise(record),
+        balanced=balanced_sentences(record),
         scored=_scores_of_candidates(record.auto),
         unit="example" if spec.kind == "embeddings" else "image",
         audit=audit,

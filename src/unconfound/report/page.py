@@ -15,6 +15,7 @@ from unconfound.report.pictures import short_path
 
 _LONGEST_NAME = 80
 _CUE_WORDS = {"file": "file properties", "background": "the background", "style": "the style"}
+_CUE_WORDS |= {"hidden_site": "a hidden site"}
 
 
 def render(template: str, **values: Any) -> str:
@@ -43,7 +44,7 @@ def listed(names: Sequence[str]) -> str:
 
 def cue_words(names: Sequence[str]) -> str:
     """Cues as the object of a sentence, where 'file' alone would puzzle."""
-    return listed([_CUE_WORDS.get(name, name) for name in names])
+    return listed([_CUE_WORDS.get(name) or clip(name) for name in names])
 
 
 @cache

@@ -69,8 +69,9 @@ def bench(
     for seed, (row, config) in product(range(seeds), zip(rows, configs, strict=True)):
         seeded = replace(config, seed=seed)
         for trial, tested in _fits(benchmark, row, order, oracle) if row.method or not seed else ():
-            identity = session.identity(row, trial, tested, seeded) | {"oracle": oracle}
-            runs.append(Run(row, trial, tested, seeded, identity, folder / "runs"))
+            drawn = benchmark.draw(trial, seed)
+            identity = session.identity(row, drawn, tested, seeded) | {"oracle": oracle}
+            runs.append(Run(row, drawn, tested, seeded, identity, folder / "runs"))
     pending = [run for run in runs if run.record() is None]
     note(f"{name}, profile {profile}: {len(pending)} of {len(runs)} runs to do, in {folder}.")
     is_cpu = choose_device(device).type == "cpu"

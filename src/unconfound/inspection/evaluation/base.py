@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from unconfound.data.attributes import rows_by_value
 from unconfound.data.clusters import cluster_numbers
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
-from unconfound.inspection.evaluation.attributes import rows_by_value
 from unconfound.inspection.metrics import KINDS, Score, difference, shown, shown_interval
 from unconfound.inspection.terminal import MOST_ROWS, counted, paragraphs, short, table
 from unconfound.stats.intervals import Estimate

@@ -4,16 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unconfound.data.attributes import UNKNOWN, rows_by_value
 from unconfound.data.examples import Examples
-from unconfound.data.names import words
 from unconfound.errors import UnconfoundError
-from unconfound.inspection.evaluation.attributes import UNKNOWN, rows_by_value
 from unconfound.stats.folds import fold_numbers, fold_rows
 
 MOST_FOLDS = 50
 _MOST_VALUES_REPORTED = 12
-_SITES = ("site", "hospital", "clinic", "centre", "center", "institution", "laboratory", "lab")
-_FILLER = {"id", "name", "number", "code", "source", "study"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +56,6 @@ def attribute_folds(examples: Examples, name: str, clusters: np.ndarray) -> list
         OuterFold(value, known[~np.isin(clusters[known], clusters[test])], test)
         for value, test in parts.items()
     ]
-
-
-def site_attribute(examples: Examples) -> str | None:
-    """The attribute that names the site, as `Hospital ID` does and `body_site` does not."""
-    cores = {name: set(words(name).split()) - _FILLER for name in examples.attributes}
-    found = (name for site in (*_SITES, "domain") for name in cores if cores[name] == {site})
-    return next(found, None)
 
 
 def reportable_attributes(examples: Examples, clusters: np.ndarray) -> list[str]:

@@ -6,16 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unconfound.console import UnconfoundWarning, verbosity
+from unconfound.data.attributes import attribute_named, site_attribute
 from unconfound.data.clusters import cluster_numbers
 from unconfound.data.examples import Examples, join_examples
 from unconfound.data.leaks import with_copies
 from unconfound.errors import UnconfoundError
-from unconfound.inspection.evaluation.attributes import attribute_named
 from unconfound.inspection.validation.folds import (
     OuterFold,
     attribute_folds,
     random_folds,
-    site_attribute,
 )
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.inputs import FitData, read_data

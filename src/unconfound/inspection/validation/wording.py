@@ -10,11 +10,11 @@ from typing import Any
 
 from unconfound._version import __version__
 from unconfound.audit import Audit
+from unconfound.data.attributes import site_attribute
 from unconfound.data.images import Images
 from unconfound.data.names import some_of, words
 from unconfound.inspection.evaluation import BaseEvaluation
 from unconfound.inspection.terminal import counted
-from unconfound.inspection.validation.folds import site_attribute
 from unconfound.inspection.validation.plan import Plan
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.setup import Setup
@@ -72,7 +72,10 @@ def _quoted(names: Sequence[str]) -> str:
 
 
 def shortcuts(audit: Audit | None) -> list[str]:
-    return [] if audit is None else [cue.sentence(audit.chance) for cue in audit.shortcuts]
+    if audit is None:
+        return []
+    tied = [" ".join([one.sentence(audit.chance), *one.remarks()]) for one in audit.tied_attributes]
+    return tied + [cue.sentence(audit.chance) for cue in audit.shortcuts]
 
 
 def not_checked(plan: Plan, audit: Audit | None) -> list[str]:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from unconfound.model.recipe import Recipe
 from unconfound.pipeline.auto.necessity import needs_the_cue, stands_without
-from unconfound.pipeline.datasets import Cues
+from unconfound.pipeline.cross_validation import cross_validate
 from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.steps import HeldOut, Proposal, Shift
 from unconfound.pipeline.steps.proposal import MOST_ODDS
@@ -68,20 +68,6 @@ class Trial:
         doubt = noise * (1 - 2 * float(self.proposal.shift.odds.mean()) / MOST_ODDS)
         cost = max(0, self.old.plain.accuracy() - self.new.plain.accuracy())
         return self.new.stands_without(self.old) and not self.need and gain >= min(doubt, cost)
-
-
-def cross_validate(
-    trainer: Trainer, recipe: Recipe, folds: list[Fold], randomised: Cues
-) -> HeldOut:
-    parts = [trainer.held_out(trainer.train(recipe, fold), fold.val, randomised) for fold in folds]
-    heads = [part.heads for part in parts if part.heads is not None]
-    return HeldOut(
-        torch.cat([part.rows for part in parts]),
-        torch.cat([part.logits for part in parts]),
-        torch.cat([part.label for part in parts]),
-        torch.cat(heads, dim=1) if heads else None,
-        parts[0].task,
-    )
 
 
 def try_out(trainer: Trainer, holder: Recipe, proposal: Proposal, folds: list[Fold]) -> Trial:

@@ -12,9 +12,9 @@ from unconfound.cues.sample import Sample, sample_limit
 from unconfound.data.sources import ArrayImages
 from unconfound.model.recipe import Recipe
 from unconfound.model.record import Choice
-from unconfound.pipeline.auto.folds import enough_folds, validation_fold
 from unconfound.pipeline.auto.reasons import candidates, reason
-from unconfound.pipeline.auto.scoring import Trial, cross_validate, try_out
+from unconfound.pipeline.auto.scoring import Trial, try_out
+from unconfound.pipeline.cross_validation import cross_validate, enough_folds, validation_fold
 from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.steps import Proposal, SearchState, Shift
@@ -156,6 +156,9 @@ def _audit_what_is_left(setup: Setup, audit: Audit, recipe: Recipe) -> Audit:
     sample = Sample.read(data.images, labels, rows, size)
     changed = sample.changed(partial(intervention, generator=generator("audit")))
     images = ArrayImages(changed.pixels.permute(0, 2, 3, 1))
-    left = audit_examples(replace(data.examples.subset(rows), inputs=images))
-    of_pixels = {cue.name for cue in left.cues}
-    return replace(left, cues=left.cues + [cue for cue in audit.cues if cue.name not in of_pixels])
+    left = audit_examples(replace(data.examples.subset(rows), inputs=images, attributes={}))
+    cues = {cue.name: cue for cue in left.cues}
+    for cue in audit.cues:
+        if cue.name not in cues or cue.explained_by in [one.name for one in audit.attributes]:
+            cues[cue.name] = cue
+    return replace(audit, cues=list(cues.values()))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from unconfound.audit import Audit
 from unconfound.errors import UnconfoundError
 from unconfound.model.recipe import Recipe
 from unconfound.pipeline.steps.proposal import MOST_ODDS, Proposal, SearchState, Shift
@@ -51,6 +52,13 @@ class LogitAdjustment(Step):
                 "Name one with --backbone, without --finetune, or remove a cue with --ignore."
             )
 
+    def after_audit(self, recipe: Recipe, audit: Audit) -> Recipe:
+        """A flagged attribute is removed without a contest, which few images could decide."""
+        if self.settings.adjust is False or not self._is_possible:
+            return recipe
+        self.setup.covariates.add_attributes(audit)
+        return recipe.taking(adjust=True) if self.setup.covariates.attributes else recipe
+
     def propose(self, state: SearchState) -> Proposal | None:
         """The opposite of what the recipe does now."""
         covariates, recipe, held_out = self.setup.covariates, state.recipe, state.held_out
@@ -74,7 +82,7 @@ class LogitAdjustment(Step):
         return Proposal(other, finding, shift, *(((), names) if is_adjusted else (names, ())))
 
     def reasons(self, recipe: Recipe) -> list[str]:
-        if not (recipe.value(self.name) and self.setup.extractor):
+        if not (recipe.value(self.name) and (self.setup.extractor or self.setup.covariates.attributes)):
             return []
         covariates = self.setup.covariates
         lines = [f"Adjusted for: {', '.join(covariates.acting)}."] if covariates.acting else []

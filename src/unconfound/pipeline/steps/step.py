@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 from torch import Tensor
 
+from unconfound.audit import Audit
 from unconfound.methods import method_class
 from unconfound.methods.base import NoSettings
 from unconfound.model.model import Model
@@ -47,6 +48,10 @@ class Step:
 
     def check(self, value: Any) -> None:
         """Refuse a value that cannot run, before any features are extracted."""
+
+    def after_audit(self, recipe: Recipe, audit: Audit) -> Recipe:
+        """The recipe to start from, once the data's shortcuts are known."""
+        return recipe
 
     def propose(self, state: SearchState) -> Proposal | None:
         """A change for `auto` to score. It asks again after each, until there is none."""

@@ -1,9 +1,13 @@
-"""Which images `auto` holds out to judge on."""
+"""Which images a fit holds out to judge a recipe on, and its answers for them."""
 
 import torch
 
+from unconfound.model.recipe import Recipe
+from unconfound.pipeline.datasets import Cues
 from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.setup import Setup
+from unconfound.pipeline.steps import HeldOut
+from unconfound.pipeline.trainer import Trainer
 from unconfound.stats.folds import fold_numbers
 
 _FOLDS = 5
@@ -34,3 +38,17 @@ def enough_folds(setup: Setup) -> list[Fold]:
         if len(data.strata[rest].unique()) > 1:
             folds.append(Fold(f"{number}", rest, rows[part == number]))
     return folds
+
+
+def cross_validate(
+    trainer: Trainer, recipe: Recipe, folds: list[Fold], randomised: Cues
+) -> HeldOut:
+    parts = [trainer.held_out(trainer.train(recipe, fold), fold.val, randomised) for fold in folds]
+    heads = [part.heads for part in parts if part.heads is not None]
+    return HeldOut(
+        torch.cat([part.rows for part in parts]),
+        torch.cat([part.logits for part in parts]),
+        torch.cat([part.label for part in parts]),
+        torch.cat(heads, dim=1) if heads else None,
+        parts[0].task,
+    )
