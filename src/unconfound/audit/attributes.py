@@ -18,7 +18,6 @@ from unconfound.data.attributes import Groups, names_an_origin, sort_keys
 from unconfound.data.examples import Examples
 from unconfound.data.names import folded, some_of
 from unconfound.stats.association import (
-    comparable_classes,
     cramers_v_squared,
     cross_table,
     permutation_test,
@@ -172,10 +171,13 @@ def attribute_finding(
         max(0, predicts.value - predicts.by_chance) / max(1e-9, 1 - predicts.by_chance)
     )
     is_related = strength >= STRENGTH_THAT_MATTERS and predicts.p_value <= _P_PREDICTS
-    x, visible = features(tested.indices), None
-    if (np.count_nonzero(cross_table(y, g), axis=1) > 1).any():
-        auc = stratified_auc(held_out_scores(x, g, clusters, seed), y)
-        visible = auc(g)
+    # Of many values, the images need show only which class each speaks for.
+    table, x, visible = cross_table(y, g), features(tested.indices), None
+    favoured = np.unique((table / table.sum(1, keepdims=True)).argmax(0), return_inverse=True)[1]
+    shown = favoured[g] if is_related else g
+    if (np.count_nonzero(cross_table(y, shown), axis=1) > 1).any():
+        auc = stratified_auc(held_out_scores(x, shown, clusters, seed), y)
+        visible = auc(shown)
 
     may_be_label = name != HIDDEN_SITE and not names_an_origin(name)
     verdict: Verdict = "flagged"
@@ -183,11 +185,13 @@ def attribute_finding(
         verdict = "restates the label"
     elif not is_related:
         verdict = "unrelated"
-    elif visible is None or comparable_classes(y, g).sum() == y.max() + 1:
+    elif visible is None:
         verdict = "inseparable"
-    elif visible < _LEAST_AUC or permutation_test(auc, g, clusters, y, seed).p_value > _P_VISIBLE:
+    elif (
+        visible < _LEAST_AUC or permutation_test(auc, shown, clusters, y, seed).p_value > _P_VISIBLE
+    ):
         verdict = "not visible"
-    elif may_be_label and _cosine(x, y, g) > _MOST_COSINE:
+    elif may_be_label and _cosine(x, y, shown) > _MOST_COSINE:
         verdict = "restates the label"
     score = Guesses(y, guesses, np.zeros(len(y))).score
     found = AttributeFinding(

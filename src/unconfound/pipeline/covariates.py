@@ -48,7 +48,7 @@ class Covariates:
             asked.remove(cue)
         self._asked = [cue.name for cue in (*asked, *map(concept_cue, config.concepts))]
         # Each removed attribute's group of every labelled row.
-        self.attributes = ignored_attributes(datasets.data, config, has_views=lens is not None)
+        self.attributes = ignored_attributes(datasets.data, config, has_views=extractor is not None)
 
         of_pixels = [cue for cue in map(get_cue, cue_names(removable=True)) if cue.measure]
         usual = [cue.name for cue in of_views or of_pixels if cue.name not in config.keep]
@@ -66,6 +66,10 @@ class Covariates:
             is_kept = self.is_kept(found.name) or (found.name == HIDDEN_SITE and keeps_cue)
             if is_among(found.name, config.ignore) or (config.method == "auto" and not is_kept):
                 self.attributes[found.name] = self._for_all_rows(found.numbers)
+        # What is kept stays in the cues that show it.
+        shown = {c.name for c in audit.cues if c.explained_by and self.is_kept(c.explained_by)}
+        is_all = not shown.isdisjoint(self.around_object)
+        self._usual = [] if is_all else [name for name in self._usual if name not in shown]
 
     def is_kept(self, attribute: str) -> bool:
         return is_among(attribute, self._config.keep)

@@ -56,8 +56,10 @@ class LogitAdjustment(Step):
         """A flagged attribute is removed without a contest, which few images could decide."""
         if self.settings.adjust is False or not self._is_possible:
             return recipe
-        self.setup.covariates.add_attributes(audit)
-        return recipe.taking(adjust=True) if self.setup.covariates.attributes else recipe
+        covariates = self.setup.covariates
+        covariates.add_attributes(audit)
+        is_adjusted = covariates.attributes or (recipe.value(self.name) and covariates.names)
+        return recipe.taking(adjust=bool(is_adjusted))
 
     def propose(self, state: SearchState) -> Proposal | None:
         """The opposite of what the recipe does now."""
