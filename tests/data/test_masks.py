@@ -1,10 +1,15 @@
+import json
+
 import numpy as np
 import pytest
 from made_up_data import read_as_lists, write_image
 from PIL import Image
 
 from unconfound.console import verbosity
+from unconfound.data.masks.render import read_masks
 from unconfound.data.reading import read_unlabelled
+from unconfound.data.sources import FileImages
+from unconfound.errors import UnconfoundError
 
 pytestmark = pytest.mark.filterwarnings("ignore::unconfound.console.UnconfoundWarning")
 
@@ -46,3 +51,70 @@ def test_splits_under_several_products_are_no_classes(tmp_path):
     listing = read_as_lists(tmp_path)
     rows = set(zip(listing.splits, listing.labels, strict=True))
     assert rows == {("train", "good"), ("test", "good"), ("test", "broken")}
+
+
+@pytest.fixture
+def images(tmp_path):
+    return FileImages([write_image(tmp_path / name / "1.jpg", 100) for name in ("cat", "dog")])
+
+
+def check_only_the_cat_is_marked(masks):
+    """In its top half and left quarter, as `write_mask` does."""
+    assert masks[0, :31, :15].min() == 255
+    assert not (masks[0, 33:].any() or masks[0, :, 17:].any() or masks[1].any())
+
+
+@pytest.mark.parametrize(
+    ("inside", "outside"),
+    [(255, 0), (1, 0), (1, 2), ((128, 0, 0), (0, 0, 0)), ((9, 9, 9, 255), (200, 200, 200, 0))],
+)
+def test_masks_as_tools_save_them(tmp_path, images, inside, outside):
+    pixels = np.full((16, 16, *np.shape(inside)), outside, np.uint8)
+    pixels[:8, :4] = inside
+    (tmp_path / "m/cat").mkdir(parents=True)
+    Image.fromarray(pixels).save(tmp_path / "m/cat/1.png")
+    check_only_the_cat_is_marked(read_masks(tmp_path / "m", images))
+
+
+def test_masks_among_the_images(tmp_path, images):
+    write_mask(tmp_path / "cat/1_mask.png")
+    check_only_the_cat_is_marked(read_masks(tmp_path, images))
+
+
+COCO = {
+    "images": [{"id": 7, "file_name": "cat/1.jpg"}],
+    "annotations": [{"image_id": 7, "bbox": [0, 0, 4, 8]}],
+}
+VOC = "<bndbox><xmin>0</xmin><ymin>0</ymin><xmax>4</xmax><ymax>8</ymax></bndbox>"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("m.csv", "path,x,y,width,height\ncat/1.jpg,0,0,4,4\ncat/1.jpg,0,4,4,4\ndog/1.jpg,,,,"),
+        ("m.csv", "file;x_min;y_min;x_max;y_max\ncat/1.jpg;0;0;0,25;0,5"),
+        ("m.json", json.dumps(COCO)),
+        ("m/cat/1.xml", f"<annotation><object>{VOC}</object></annotation>"),
+        ("m/cat/1.txt", "0 0.125 0.25 0.25 0.5"),
+    ],
+)
+def test_boxes(tmp_path, images, name, text):
+    (tmp_path / "m/cat").mkdir(parents=True)
+    (tmp_path / name).write_text(text)
+    check_only_the_cat_is_marked(read_masks(tmp_path / name.split("/")[0], images))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("path,x,y,w,h\n1.jpg,0,0,4,8", "could belong to"),
+        ("path,x,y,w,h\n2.jpg,0,0,4,8", "Nothing in .* marks an object"),
+        ("path,x,y,w,h\ncat/1.jpg,0,0,400,800", "does not fit its 16 x 16 pixels"),
+        ("path,x,y,w,h\ncat/1.jpg,0,0,wide,8", "wide"),
+        ("path,label\ncat/1.jpg,cat", "no columns of boxes"),
+    ],
+)
+def test_boxes_that_cannot_be_used(tmp_path, images, text, message):
+    (tmp_path / "m.csv").write_text(text)
+    with pytest.raises(UnconfoundError, match=message):
+        read_masks(tmp_path / "m.csv", images)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ class Examples:
     # With "number" the labels are floats, and with "labels" N x L of 1, 0 and NaN for unknown.
     task: str = "classes"
     label_names: tuple[str, ...] = ()  # the L names, or the number's heading
+    masks: np.ndarray | None = None  # N x H x W bytes, white on the object; black if there is none
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -37,34 +39,33 @@ class Examples:
 
     def subset(self, indices: Indices) -> "Examples":
         rows = np.asarray(indices, dtype=np.int64)
-        optional = (self.groups, self.splits, self.subjects, self.copies)
-        groups, splits, subjects, copies = (
-            None if column is None else column[rows] for column in optional
-        )
+        arrays = {
+            name: own[rows] for name, own in vars(self).items() if isinstance(own, np.ndarray)
+        }
         attributes = {name: column[rows] for name, column in self.attributes.items()}
-        inputs, labels = take(self.inputs, rows), self.labels[rows]
-        part = Examples(inputs, labels, groups, splits, subjects, copies, attributes)
-        return replace(part, task=self.task, label_names=self.label_names)
+        return replace(self, **arrays | {"inputs": take(self.inputs, rows)}, attributes=attributes)
 
 
 def join_examples(parts: Sequence[Examples]) -> Examples:
-    """The parts' rows in order, with the groups, subjects and attributes that the first has."""
+    """The parts' rows in order, with those optional columns that the first part has."""
 
-    def joined(columns: list[np.ndarray | None], unknown: str = "") -> np.ndarray:
-        pairs = zip(parts, columns, strict=True)
-        return np.concatenate(
-            [np.full(len(part), unknown) if column is None else column for part, column in pairs]
-        )
+    def joined(columns: list[np.ndarray | None], unknown: Any = "") -> Any:
+        if columns[0] is None:
+            return None
+        blanks = (np.full((len(part), *columns[0].shape[1:]), unknown) for part in parts)
+        pairs = zip(columns, blanks, strict=True)
+        return np.concatenate([blank if column is None else column for column, blank in pairs])
 
     first = parts[0]
     return Examples(
         join([part.inputs for part in parts]),
         np.concatenate([part.labels for part in parts]),
-        groups=None if first.groups is None else joined([p.groups for p in parts], NO_GROUP),
-        subjects=None if first.subjects is None else joined([part.subjects for part in parts]),
+        groups=joined([part.groups for part in parts], NO_GROUP),
+        subjects=joined([part.subjects for part in parts]),
         attributes={
             name: joined([part.attributes.get(name) for part in parts]) for name in first.attributes
         },
         task=first.task,
         label_names=first.label_names,
+        masks=joined([part.masks for part in parts], np.uint8(0)),
     )

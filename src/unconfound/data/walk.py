@@ -10,7 +10,7 @@ from unconfound.console import note, warn
 from unconfound.data.decoding.dicom import is_dicom_document
 from unconfound.data.formats import has_image_suffix, is_image, suffix_of
 from unconfound.data.limits import DEEPEST_FOLDER
-from unconfound.data.masks import find_masks
+from unconfound.data.masks.detect import find_masks
 from unconfound.data.names import shortened, some_of
 from unconfound.errors import UnconfoundError
 

@@ -1,0 +1,1 @@
+"""Masks and boxes, which show where an image's object is."""
