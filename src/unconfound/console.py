@@ -31,6 +31,11 @@ def printable(text: object, keep: str = "") -> str:
     return "".join(c if is_safe(c) else c.encode("unicode_escape").decode() for c in str(text))
 
 
+def duration(seconds: float) -> str:
+    """As roughly as an estimate deserves."""
+    return f"{round(seconds / 60)} min" if seconds >= 90 else f"{10 * round(seconds / 10) or 5} s"
+
+
 @contextmanager
 def verbosity(verbose: bool) -> Iterator[None]:
     """Show or hide progress and notes inside the block."""

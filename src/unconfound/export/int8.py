@@ -31,6 +31,19 @@ class Int8Trial:
     int8_seconds: float
 
 
+def quantised(model: Model, images: Images) -> tuple[bytes, GraphRunner]:
+    """The file's content, and that file opened. The first images set the scales."""
+    rows = range(min(_MOST_FOR_SCALES, len(images)))
+    examples = [{IMAGES: images.array([row], model.image_size) / np.float32(255)} for row in rows]
+    try:
+        content = as_file(quantise(whole_graph(model), examples), model, "int8")
+        return content, GraphRunner(open_session(content), "The graph")
+    except Exception as error:  # A plug-in's graph can hold anything.
+        raise UnconfoundError(
+            f"Cannot convert this model to int8: {first_line(error)}. Export it as it is."
+        ) from error
+
+
 def export_int8(model: Model, exact: bytes, images: Images) -> tuple[bytes, Int8Trial]:
     """`exact` is the model's checked file. The first images set the scales, the others test."""
     count = min(_MOST_FOR_SCALES, len(images) // 4)
@@ -45,17 +58,7 @@ def export_int8(model: Model, exact: bytes, images: Images) -> tuple[bytes, Int8
             "and tried for the wrong kind. Give --images like its training images."
         )
 
-    examples = [
-        {IMAGES: images.array([n], slow.image_size) / np.float32(255)} for n in range(count)
-    ]
-    try:
-        content = as_file(quantise(whole_graph(model), examples), model, "int8")
-        fast = GraphRunner(open_session(content), "The graph")
-    except Exception as error:  # A plug-in's graph can hold anything.
-        raise UnconfoundError(
-            f"Cannot convert this model to int8: {first_line(error)}. Leave out --precision."
-        ) from error
-
+    content, fast = quantised(model, images.subset(range(count)))
     after = fast.probabilities(for_trial)
     changed = int((~agrees(model, answers, after)).sum())
     if changed > MOST_CHANGED * len(answers):

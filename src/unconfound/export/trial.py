@@ -11,6 +11,7 @@ from unconfound.model.predictor import Predictor
 from unconfound.targets import Number
 
 _TIMED_IMAGES = 16
+_MOST_CONSTANTS = 50
 _NEAR = 0.25  # of the width of the model's interval
 
 
@@ -23,9 +24,15 @@ def agrees(model: Predictor, answers: np.ndarray, others: np.ndarray) -> np.ndar
     return same & np.isfinite(others).all(1)
 
 
+def usual_answer(model: Predictor, answers: np.ndarray) -> np.ndarray:
+    """In every row, the answer that agrees with most of them."""
+    constants = (row[None].repeat(len(answers), 0) for row in answers[:_MOST_CONSTANTS])
+    return max(constants, key=lambda constant: agrees(model, answers, constant).sum())
+
+
 def check_varied(model: Predictor, answers: np.ndarray) -> None:
     """On images that all get one answer, a file that had learnt nothing would agree too."""
-    if agrees(model, answers, np.median(answers, axis=0)[None].repeat(len(answers), 0)).all():
+    if agrees(model, answers, usual_answer(model, answers)).all():
         raise UnconfoundError(
             "The model gives all of these images the same answer, so they cannot show whether a "
             "smaller one agrees with it. Give --images of every kind that it must tell apart."

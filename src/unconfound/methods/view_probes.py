@@ -7,14 +7,15 @@ The anchor is fixed: what the class names alone say (as in CLAP, Silva-Rodrígue
 The MLP serves classes made of several kinds. Heads on words have none, to stay near their anchor.
 """
 
+import copy
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
-from unconfound.backbones.encoder import Encoder
+from unconfound.backbones.encoder import Encoder, Standardiser
 from unconfound.backbones.small import dense_layers
 from unconfound.methods.base import Method, Task, register_method
 from unconfound.methods.batch import Batch
@@ -59,7 +60,7 @@ class ViewProbes(Method):
             {
                 str(place): self._correction(width)
                 for place, (name, width) in enumerate(zip(task.blocks or [""], widths, strict=True))
-                if settings.hidden and "words" not in name
+                if settings.hidden and "words" not in name and name != "tuned"
             }
         )
         self.register_buffer("shares", torch.full((len(widths),), 1 / len(widths)))
@@ -72,6 +73,17 @@ class ViewProbes(Method):
             dense_layers([width, self.settings.hidden], self.task.activation),
             nn.Linear(self.settings.hidden, self.task.n_classes, bias=False),
         )
+
+    @torch.no_grad()
+    def with_head(self, head: nn.Linear, task: Task, shares: Tensor) -> Self:
+        """A copy with one more head, already trained, on the block that `task` adds to x."""
+        larger = type(self)(Standardiser(task.x_shape[0]), task, self.settings).to(head.weight)
+        larger.heads[-1] = copy.deepcopy(head)
+        own = larger.state_dict()
+        for name, tensor in self.state_dict().items():
+            own[name][: len(tensor)] = tensor
+        larger.shares.copy_(shares)
+        return larger.eval()
 
     def head_logits(self, x: Tensor) -> Tensor:
         """Heads x N x classes."""

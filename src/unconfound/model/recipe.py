@@ -9,6 +9,7 @@ _WORDS = {
     "adapt": "adapted to the target",
     "anchor": "anchored to the class names",
     "target_labels": "with the target's labels",
+    "tune": "tuned",
     "weigh": "with weighed heads",
 }
 

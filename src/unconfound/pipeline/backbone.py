@@ -31,7 +31,7 @@ _SMALLEST_SIDE = 4
 _IMAGES_CHECKED_FOR_COLOUR = 1000
 _VIEWS_NEED = (
     f"Views need images and a frozen vision transformer, such as {OBJECT_BACKBONE}, at their own "
-    "size. Use one without --finetune or image_size, or leave out views and blocks."
+    "size. Use one without --finetune or image_size, or leave out --masks, views and blocks."
 )
 
 
@@ -44,7 +44,7 @@ def choose_frontend(inputs: Inputs, config: Config, loaded: Frontend | None = No
     kind, backbone = choose_backbone(inputs, config)
     settings = resolve(FitSettings, REGIME_OF[kind], config.settings)
     device = choose_device(config.device)
-    is_asked = bool(settings.views or settings.blocks)
+    is_asked = bool(settings.views or settings.blocks or config.masks)
     extractor = None
     if isinstance(inputs, Images) and kind == "frozen" and isinstance(backbone, str):
         is_wanted = is_asked or (config.method == "auto" and are_photos(inputs))
@@ -96,7 +96,7 @@ def choose_backbone(inputs: Inputs, config: Config) -> tuple[Kind, str | nn.Modu
             )
         return "embeddings", backbone
     if backbone == "auto":
-        is_small = not are_photos(inputs)
+        is_small = not are_photos(inputs) and not (config.finetune and config.method == "auto")
         backbone = "cnn" if is_small else DEFAULT_BACKBONE
         if is_small and config.finetune:
             warn("Images this small get cnn, trained from scratch. Name a --backbone to fine-tune.")

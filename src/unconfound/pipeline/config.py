@@ -28,6 +28,9 @@ class Config:
     describe: dict[str, str] = setting(
         {}, "CLASS=TEXT says what a class's name means. Repeat it for more."
     )
+    masks: str | None = setting(
+        None, "A folder of masks or a file of boxes that mark the objects, for training alone."
+    )
     positive: str | None = setting(None, "The class to detect.")
     sensitivity: float | None = setting(
         None, "Set a threshold that finds this share of --positive."

@@ -1,5 +1,6 @@
 """Filling a fit's config, and checking it as far as that is possible without the data."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -39,6 +40,7 @@ def make_config(**options: Any) -> Config:
         "backbone": backbone if isinstance(backbone, nn.Module) else str(backbone),
         "settings": _checked_settings(method, {**asked.settings, **epochs}),
         "positive": None if asked.positive is None else composed(str(asked.positive)),
+        "masks": None if asked.masks is None else os.fspath(asked.masks),
         "concepts": checked_concepts(asked.concepts),
         "describe": _checked_descriptions(asked.describe),
     }

@@ -169,5 +169,5 @@ class Covariates:
 
     def _photos(self, ignore: Cues) -> PhotoFeatures:
         assert self._extractor is not None
-        views = self._extractor(self._datasets.images(ignore))
+        views = self._extractor(self._datasets.images(ignore), self._datasets.data.masks)
         return PhotoFeatures(views, self._extractor.text, self._config.concepts)

@@ -27,9 +27,21 @@ class Datasets:
         return self.frontend.feed(self.data.examples.inputs, keep=True)
 
     @cached_property
+    def _masked(self) -> Feed:
+        """Predictions have only the view that is found, so training draws that one too."""
+        given = self.frontend.feed(self.data.images, keep=True, masks=self.data.masks)
+        return CopiesFeed([given, self.plain])
+
+    @cached_property
     def target(self) -> Feed | None:
         target = self.data.target
         return None if target is None else self.frontend.feed(target, keep=True)
+
+    def through(self, frontend: Frontend) -> "Datasets":
+        """The same images and interventions, as another frontend's x."""
+        other = Datasets(self.data, frontend, self.settings)
+        other._interventions = self._interventions
+        return other
 
     def intervention(self, ignore: Cues) -> Intervention:
         if ignore not in self._interventions:
@@ -49,7 +61,7 @@ class Datasets:
         if isinstance(self.plain, PixelFeed):
             return self._randomised(self.plain, ignore)
         if not ignore:
-            return self.plain
+            return self.plain if self.data.masks is None else self._masked
         return CopiesFeed([self._copy(ignore, copy) for copy in range(self.settings.copies)])
 
     def target_for_training(self, ignore: Cues) -> Feed | None:
@@ -76,7 +88,8 @@ class Datasets:
     def _copy(self, ignore: Cues, copy: int) -> Feed:
         if (ignore, copy) not in self._copies:
             images = self.images(ignore, copy)
-            self._copies[ignore, copy] = self.frontend.feed(images, keep=True)
+            masks = self.data.masks if copy else None  # The first copy is also the one scored.
+            self._copies[ignore, copy] = self.frontend.feed(images, keep=True, masks=masks)
         return self._copies[ignore, copy]
 
     def _randomised(self, feed: PixelFeed, ignore: Cues) -> Feed:

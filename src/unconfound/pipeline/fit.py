@@ -1,5 +1,6 @@
 """One fit, from a checked config to a calibrated model and the record of how it was made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,15 @@ from unconfound.model.model import Model
 from unconfound.model.recipe import PLAIN_ERM, Recipe
 from unconfound.pipeline.adaptation import FEWEST_IMAGES, adapted, against_baseline
 from unconfound.pipeline.auto import choose, starting_recipe
+from unconfound.pipeline.auto.reasons import with_tuning
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.inputs import FitData, Fold
 from unconfound.pipeline.record import make_record
 from unconfound.pipeline.setup import Setup, set_up
+from unconfound.pipeline.small_photos import on_better_backbone
 from unconfound.pipeline.thresholds import aims_of, set_thresholds
 from unconfound.pipeline.trainer import Trainer
+from unconfound.pipeline.tuning import check_tuning, tune
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,16 @@ def fit_model(
 
 
 def fit_on(
-    setup: Setup, checkpoints: Path | None = None, always_audit: bool = False, **for_record: Any
+    setup: Setup,
+    checkpoints: Path | None = None,
+    always_audit: bool = False,
+    reasons: Sequence[str] = (),
+    **for_record: Any,
 ) -> Fitted:
-    """With `always_audit`, shortcuts are looked for even where the recipe does not depend on it."""
+    """With `always_audit`, shortcuts are looked for even where the recipe does not depend on it.
+
+    `reasons` are those that led to this setup.
+    """
     data, fold, spec = setup.data, setup.data.fold, setup.frontend.preprocessing
     on = spec.kind if spec.backbone is None else f"{spec.backbone} ({spec.kind})"
     if spec.views:
@@ -67,6 +78,9 @@ def fit_on(
         recipe = step.after_audit(recipe, audit) if audit else recipe
     decision = choose(trainer, recipe, audit) if is_auto else None
     recipe = decision.recipe if decision else recipe
+    other, compared = on_better_backbone(trainer, recipe) if is_auto else (None, [])
+    if other is not None:
+        return fit_on(other, checkpoints, always_audit, compared, **for_record)
 
     # Train it, and plain ERM to compare with.
     trained = final = trainer.train(recipe)
@@ -77,18 +91,20 @@ def fit_on(
         final_fold = Fold("all", every_row, every_row[:0])
         final = trainer.train(recipe, final_fold)
 
+    # Where frozen features would not hold at another site, add a tuned backbone.
+    tuning, on_tuning = tune(trainer, trained)
+    if tuning:
+        trained, final = tuning.added_to(trained), tuning.added_to(final)
+    choice = decision and with_tuning(
+        decision.choice, trainer, trained, [*reasons, *compared, *on_tuning]
+    )
+
     record = make_record(
-        trainer,
-        trained,
-        baseline,
-        decision.choice if decision else None,
-        audit,
-        for_record,
-        final is not trained,
+        trainer, trained, baseline, choice, audit, for_record, final_fold is not fold
     )
     for caution in record.warnings:
         warn(caution)
-    model = Model(data.task, setup.frontend, final.method, record, decision=Decision(aims))
+    model = Model(data.task, final.datasets.frontend, final.method, record, decision=Decision(aims))
     if baseline and trained.method.needs.context and data.has_images:
         model.baseline = baseline.method
     training = data.examples.subset(final_fold.train.numpy())
@@ -145,6 +161,7 @@ def first_recipe(trainer: Trainer) -> Recipe:
     else:
         recipe = Recipe(method).taking(**trainer.requested(method))
     trainer.check(recipe)
+    check_tuning(trainer.setup)
     return recipe
 
 

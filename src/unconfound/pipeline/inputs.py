@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,13 +27,14 @@ from unconfound.data.leaks import (
     say_what_stays_together,
     with_groups_as_subjects,
 )
+from unconfound.data.masks.render import read_masks
 from unconfound.data.names import composed
 from unconfound.data.reading import (
     read_labelled,
     read_partly_labelled,
     read_unlabelled,
 )
-from unconfound.data.sources import join
+from unconfound.data.sources import ArrayImages, join
 from unconfound.data.splits import split_part
 from unconfound.errors import UnconfoundError
 from unconfound.pipeline.config import Config
@@ -96,6 +98,10 @@ class FitData:
     def has_images(self) -> bool:
         return isinstance(self.examples.inputs, Images)
 
+    @cached_property
+    def masks(self) -> Images | None:
+        return None if self.examples.masks is None else ArrayImages(self.examples.masks)
+
     def cells(self, rows: Tensor) -> Tensor | None:
         """Each row's class x group cell, numbered among those that occur in `rows`."""
         if self.examples.groups is None:
@@ -108,7 +114,7 @@ class FitData:
         digest = hashlib.sha256(repr((self.classes, self.fold.val.tolist())).encode())
         for names in (self.examples.labels, self.examples.groups, self.examples.subjects):
             digest.update(repr(None if names is None else names.tolist()).encode())
-        parts = [self.examples.inputs, self.target]
+        parts = [self.examples.inputs, self.target, self.examples.masks]
         if self.target_labels is not None:
             digest.update(repr(self.target_labels.labels.tolist()).encode())
             parts.append(self.target_labels.inputs)
@@ -161,6 +167,9 @@ def read_data(
         decoded(training), validation and decoded(validation), unlabelled, skip_bad
     )
     task = task_of(training)
+    if config.masks and training.masks is None:
+        masks = read_masks(Path(config.masks).expanduser(), training.inputs)
+        training = replace(training, masks=masks)
 
     def ready(part: Examples) -> Examples:
         return replace(task.aligned(part), inputs=watch.over(part.inputs))

@@ -56,7 +56,7 @@ def make_record(
         validation=_accuracies(trainer, trained, baseline) if len(fold.val) else None,
         auto=choice,
         adjusted_for=adjusted_for,
-        balanced=balanced_score(trainer, recipe, audit) if audit else None,
+        balanced=balanced_score(trainer, trained.before_tuning or recipe, audit) if audit else None,
         attributes=remarks,
         warnings=cautions,
         not_seen=audit.not_seen if audit else unseen,

@@ -24,6 +24,12 @@ class FitSettings:
         (), "With views, the blocks of features that are read; empty for automatic."
     )
     words: str = setting("auto", "The SigLIP model that connects images with words, or none.")
+    tune: bool | None = setting(
+        None, "Tune a copy of the backbone under randomised acquisition. Unset: auto decides."
+    )
+    tuning_steps: int = setting(
+        160, "Steps of tuning for 300 images, growing as the root of the count.", at_least=1
+    )
     widths: tuple[int, ...] = setting(
         (), "Layer widths of mlp, cnn or preact-resnet18; empty for their own.", at_least=1
     )

@@ -12,7 +12,7 @@ from unconfound.errors import UnconfoundError
 from unconfound.methods import Method, method_class
 from unconfound.methods.background import BackgroundComponents
 from unconfound.model.recipe import Recipe
-from unconfound.pipeline.datasets import Cues
+from unconfound.pipeline.datasets import Cues, Datasets
 from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.steps import HeldOut, TrainingJob, all_steps
@@ -33,13 +33,15 @@ class Trained:
     method: Method
     training: TrainingSettings
     outcome: Outcome
+    datasets: Datasets  # that give its x
+    before_tuning: Recipe | None = None
 
 
 class Trainer:
     def __init__(self, setup: Setup, checkpoints: Path | None = None) -> None:
         self.setup, self._checkpoints = setup, checkpoints
         self.steps = {step.name: step(setup) for step in all_steps()}
-        self._held_out: dict[tuple[int, bytes, Cues], HeldOut] = {}
+        self._held_out: dict[tuple[Method, bytes, Cues], HeldOut] = {}
         self._trained: dict[tuple[Recipe, str], Trained] = {}
 
     def requested(self, method: str) -> dict[str, object]:
@@ -80,21 +82,23 @@ class Trainer:
         fold = fold or self.setup.data.fold
         if (recipe, fold.name) not in self._trained:
             job = self.job(recipe, fold)
-            run, checkpoint = self.new_run(job), self._checkpoint(recipe, fold)
+            run, checkpoint = self.new_run(job), self.checkpoint(recipe, fold)
             outcome = run.complete(job.validation, checkpoint, f"Training {recipe}")
-            self._trained[recipe, fold.name] = Trained(recipe, run.method, run.settings, outcome)
+            self._trained[recipe, fold.name] = Trained(
+                recipe, run.method, run.settings, outcome, self.setup.datasets
+            )
         return self._trained[recipe, fold.name]
 
     def held_out(self, trained: Trained, rows: Tensor, randomised: Cues = ()) -> HeldOut:
         """The model's logits on these labelled rows, with these cues randomised."""
-        key = id(trained), rows.numpy().tobytes(), randomised
+        key = trained.method, rows.numpy().tobytes(), randomised
         if key not in self._held_out:
             self._held_out[key] = self._predict(trained, rows, randomised)
         return self._held_out[key]
 
     def _predict(self, trained: Trained, rows: Tensor, randomised: Cues) -> HeldOut:
         with own_random_state(self.setup.frontend.device):
-            feed, heads = self.setup.datasets.for_scoring(randomised, rows), None
+            feed, heads = trained.datasets.for_scoring(randomised, rows), None
             logits = logits_of(trained.method, feed)
             if each_head := getattr(trained.method, "head_logits", None):
                 with torch.no_grad():
@@ -147,8 +151,9 @@ class Trainer:
             reseed(_CPU, setup.config.seed, "weights")
             return kind(setup.frontend.new_encoder(), task, setup.resolve(kind.Settings, name))
 
-    def _checkpoint(self, recipe: Recipe, fold: Fold) -> Path | None:
+    def checkpoint(self, recipe: Recipe, fold: Fold) -> Path | None:
         if self._checkpoints is None:
             return None
-        name = hashlib.sha256(repr((recipe.to_json(), fold.name)).encode()).hexdigest()[:16]
+        run = recipe.to_json(), fold.name, self.setup.regime
+        name = hashlib.sha256(repr(run).encode()).hexdigest()[:16]
         return self._checkpoints / f"{name}.safetensors"

@@ -56,9 +56,11 @@ class Run:
         self.batches = Batches(data, method.needs, self.steps_per_epoch, seed)
         self.state = RunState(method, make_optimiser(method, settings))
         self._loss = shared_loss(method)
+        # On a CPU only a pretrained backbone's products are large enough to gain.
+        gaining = ("finetune",) if self.device.type == "cpu" else ("finetune", "pixels")
         self._in_bfloat16 = (
             settings.mixed_precision
-            and method.task.regime != "features"
+            and method.task.regime in gaining
             and has_fast_bfloat16(self.device)
         )
 
@@ -98,13 +100,13 @@ class Run:
     def step(self) -> None:
         state = self.state
         reseed(self.device, self.seed, "step", state.step, rank())
-        batch, share = self.batches.at(state.step, state.step / self.steps)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._in_bfloat16):
-            terms = self._loss(batch)
+        terms, share = self._terms()
         # DDP gives processes equal weight, but their parts of a batch can differ by one example.
         loss = torch.stack(list(terms.values())).sum() * (share * world_size())
         state.optimiser.zero_grad()
         loss.backward()
+        if self.settings.clip:
+            torch.nn.utils.clip_grad_norm_(self.method.parameters(), self.settings.clip)
         set_learning_rate(state.optimiser, self.settings, state.step, self.steps)
         state.optimiser.step()
 
@@ -120,6 +122,20 @@ class Run:
             state.add_to_average()
         if state.step % _STEPS_BETWEEN_FINITE_CHECKS == 0:
             self._mean_terms()
+
+    def estimate_seconds(self) -> float:
+        """For all the steps, from one that changes nothing."""
+        with own_random_state(self.device):
+            for _ in range(2):  # The first also warms the caches.
+                started = time.perf_counter()
+                torch.stack(list(self._terms()[0].values())).sum().backward()
+                self.method.zero_grad()
+        return self.steps * (time.perf_counter() - started)
+
+    def _terms(self) -> tuple[dict[str, torch.Tensor], float]:
+        batch, share = self.batches.at(self.state.step, self.state.step / self.steps)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._in_bfloat16):
+            return self._loss(batch), share
 
     def _mean_terms(self) -> dict[str, float]:
         sums = {name: total(pair) for name, pair in sorted(self.state.term_sums.items())}

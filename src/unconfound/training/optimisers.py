@@ -9,8 +9,6 @@ from torch import nn
 from unconfound.backbones.pretrained import Pretrained
 from unconfound.training.settings import TrainingSettings
 
-_RISING_SHARE = 0.05
-
 
 def make_optimiser(network: nn.Module, settings: TrainingSettings) -> torch.optim.Optimizer:
     groups = _parameter_groups(network, settings)
@@ -27,7 +25,7 @@ def set_learning_rate(
 ) -> None:
     factor = 1.0
     if settings.schedule == "cosine":
-        rise = min(1.0, (step + 1) / (_RISING_SHARE * steps))
+        rise = min(1.0, (step + 1) / (settings.rise * steps))
         factor = rise * 0.5 * (1 + math.cos(math.pi * step / steps))
     for group in optimiser.param_groups:
         group["lr"] = factor * group["peak_lr"]

@@ -33,6 +33,8 @@ class TrainingSettings:
     schedule: Literal["cosine", "constant"] = setting(
         "cosine", "cosine, after a short rise, or constant."
     )
+    rise: float = setting(0.05, "The share of training that the rise takes.", above=0, at_most=1)
+    clip: float | None = setting(None, "The largest norm of a step's gradients.", above=0)
     average: float = setting(
         0.0, "Average the weights over this last share of training.", at_least=0, at_most=1
     )
@@ -41,7 +43,7 @@ class TrainingSettings:
         "validation",
         "Which check to keep: last, best, or validation (the last unless one is clearly better).",
     )
-    mixed_precision: bool = setting(True, "Use bfloat16 on pixels, on GPUs that have it.")
+    mixed_precision: bool = setting(True, "Use bfloat16 on pixels, where that is faster.")
 
     def steps_per_epoch(self, examples: int) -> int:
         """Batches are of near-equal size, and none is a single example."""

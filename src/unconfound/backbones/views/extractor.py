@@ -1,7 +1,6 @@
 """Opening the backbones that see views and words, and finding them again for a saved model."""
 
 import json
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -17,7 +16,7 @@ from unconfound.backbones.views.checkpoint import Checkpoint, Pin
 from unconfound.backbones.views.objectness import GRID, centre_minus_rim
 from unconfound.backbones.views.text import TOKENIZER, TextEncoder
 from unconfound.backbones.views.towers import SIZE, ObjectTower, WordTower
-from unconfound.console import note, progress
+from unconfound.console import duration, note, progress
 from unconfound.data.images import Images
 from unconfound.errors import UnconfoundError
 
@@ -89,7 +88,7 @@ class ViewExtractor(Extractor):
         if self.device.type == "cpu" and seconds >= _SECONDS_WORTH_A_WORD:
             note(
                 f"{count:,} images go through the backbones once, and are then cached. With the "
-                f"default ones that takes roughly {math.ceil(seconds / 60)} min."
+                f"default ones that takes roughly {duration(seconds)}."
             )
 
 

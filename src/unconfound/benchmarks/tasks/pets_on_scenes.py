@@ -3,6 +3,7 @@
 A background shortcut with true masks, for development.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -11,13 +12,14 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from unconfound.backbones.views.objectness import object_masks
-from unconfound.benchmarks.benchmark import Metric, Scores, register_benchmark
+from unconfound.benchmarks.benchmark import Metric, Row, Scores, Trials, register_benchmark
 from unconfound.benchmarks.datasets.folders import Labelled, Source, class_folders, holds
 from unconfound.benchmarks.datasets.sampling import fixed_rng
 from unconfound.benchmarks.tasks.photos import BY_GROUP, PHOTO_ROWS, SCENES, Photos
 from unconfound.data.decoding import decode
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
+from unconfound.data.masks.render import small_mask
 from unconfound.data.sources import ArrayImages
 from unconfound.pipeline.fit import Fitted
 
@@ -30,6 +32,7 @@ PETS = Source(
     "images/<breed>/<name>.jpg and trimaps/<breed>/<name>.png.",
 )
 _PET = 1  # in a trimap; 2 is the background and 3 the edge
+_WITH_MASKS = Row("auto-true-masks", "auto", product_defaults=True)
 _TRAINING_SHARE = 0.65
 _COUNTER_EXAMPLE_EVERY = 20
 
@@ -41,11 +44,18 @@ class PetsOnScenes(Photos):
     metrics: ClassVar = BY_GROUP | {
         "overlap": Metric("Overlap (IoU) of its masks with the true ones")
     }
-    rows = ("auto", *(row.name for row in PHOTO_ROWS))
+    variants = (*Photos.variants, _WITH_MASKS)
+    rows = ("auto", _WITH_MASKS.name, *(row.name for row in PHOTO_ROWS))
     has_groups = True
 
+    def trials(self, row: Row) -> Trials:
+        return {"masked" if row == _WITH_MASKS else "train": self.splits}
+
     def training(self, trial: str) -> Examples:
-        return self._parts["train"][0]
+        examples, masks = self._parts["train"]
+        if trial == "masked":
+            return replace(examples, masks=np.stack([small_mask(mask) for mask in masks]))
+        return examples
 
     def test(self, split: str) -> Examples:
         return self._parts["test"][0]

@@ -1,7 +1,6 @@
 """Fitting each fold as `fit` would, and answering its held-out images."""
 
 import json
-import math
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save
 
-from unconfound.console import note
+from unconfound.console import duration, note
 from unconfound.data.images import decoded_with
 from unconfound.files import write_atomically, writing
 from unconfound.inspection.evaluation import BaseEvaluation, Evaluation, evaluation_of
@@ -45,8 +44,8 @@ def cross_validate(
             started = time.monotonic()
             _fit_and_answer(setup, plan, fold, file)
             seconds.append(time.monotonic() - started)
-            left = math.ceil(np.median(seconds) * (len(every) - number) / 60)
-            estimate = f" The rest will take about {left} min." if left else ""
+            left = float(np.median(seconds)) * (len(every) - number)
+            estimate = f" The rest will take about {duration(left)}." if left else ""
             note(f"Fit {number} of {len(every)} took {seconds[-1]:.0f} s.{estimate}")
         results[fold] = _result(setup, plan, fold, file)
 

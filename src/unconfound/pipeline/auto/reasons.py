@@ -1,12 +1,13 @@
 """The table of trials, in words and as the record's candidates."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from unconfound.cues.cue import removable_cues
 from unconfound.model.recipe import PLAIN_ERM, Recipe
-from unconfound.model.record import Candidate
+from unconfound.model.record import Candidate, Choice
 from unconfound.pipeline.auto.scoring import Trial
-from unconfound.pipeline.trainer import Trainer
+from unconfound.pipeline.trainer import Trained, Trainer
 from unconfound.targets import Target
 
 
@@ -72,3 +73,17 @@ def candidates(trainer: Trainer, trials: Sequence[Trial], chosen: Recipe) -> lis
         )
         for r, score in scores.items()
     ]
+
+
+def with_tuning(choice: Choice, trainer: Trainer, trained: Trained, reasons: list[str]) -> Choice:
+    """With the reasons for or against tuning, and the tuned model as the chosen candidate."""
+    table, recipe = choice.candidates, trained.recipe
+    if table and recipe.value("tune"):
+        rows = trainer.setup.data.fold.val
+        weights = trainer.setup.covariates.adjustment(recipe.ignore).weights[rows]
+        ordinary = trainer.held_out(trained, rows).accuracy()
+        shifted = trainer.held_out(trained, rows, recipe.ignore)
+        unconfounded = shifted.accuracy(weights if recipe.value("adjust") else None)
+        tuned = Candidate(str(trainer.as_it_acts(recipe)), True, ordinary, unconfounded)
+        table = [*(replace(row, chosen=False) for row in table), tuned]
+    return replace(choice, reasons=[*choice.reasons, *reasons], candidates=table)

@@ -117,7 +117,7 @@ def _rival(setup: Setup, trials: list[Trial], state: SearchState) -> Proposal | 
         # There they take the background out, and read no class names.
         acting = set(setup.covariates.acting) & set(setup.covariates.around_object)
         is_wanted = recipe.value("adjust") and acting
-        if not is_wanted or setup.config.describe:
+        if not is_wanted or setup.config.describe or setup.settings.tune:
             return None
         recipe = recipe.taking(anchor=False, weigh=False)
     shifts = [trial.proposal.shift for trial in trials if trial.has_cue_out]

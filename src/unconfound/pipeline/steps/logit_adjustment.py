@@ -84,7 +84,9 @@ class LogitAdjustment(Step):
         return Proposal(other, finding, shift, *(((), names) if is_adjusted else (names, ())))
 
     def reasons(self, recipe: Recipe) -> list[str]:
-        if not (recipe.value(self.name) and (self.setup.extractor or self.setup.covariates.attributes)):
+        if not (
+            recipe.value(self.name) and (self.setup.extractor or self.setup.covariates.attributes)
+        ):
             return []
         covariates = self.setup.covariates
         lines = [f"Adjusted for: {', '.join(covariates.acting)}."] if covariates.acting else []

@@ -1,10 +1,12 @@
 """Each head's share of the logits: a prior, moved as far as held-out images justify."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from unconfound.model.recipe import Recipe
 from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.steps.proposal import HeldOut, Proposal, SearchState
 from unconfound.pipeline.steps.step import Step, TrainingJob, register_step
@@ -38,13 +40,8 @@ class Stacking(Step):
         recipe, held_out = state.recipe, state.held_out
         if recipe.value(self.name) is not True or held_out.heads is None:
             return None
-        offsets = torch.zeros_like(held_out.logits)
-        if recipe.value("adjust"):
-            offsets = self.setup.covariates.offsets(recipe.ignore, self.setup.data.fold)
-            offsets = offsets[held_out.rows]
-        shares = fit_shares(held_out, offsets, self._prior())
-        parts = zip(self.setup.frontend.preprocessing.blocks, shares / shares.sum(), strict=True)
-        listed = ", ".join(f"{name} {share:.0%}" for name, share in parts)
+        shares = fit_shares(self.setup, recipe, held_out, self._prior())
+        listed = listed_shares(self.setup.frontend.preprocessing.blocks, shares)
         weighed = recipe.taking(weigh=tuple(round(share, 3) for share in shares.tolist()))
         return Proposal(weighed, f"Weighed on held-out images, the heads count: {listed}.")
 
@@ -65,11 +62,19 @@ class Stacking(Step):
         return prior / prior.sum()
 
 
+def listed_shares(blocks: Iterable[str], shares: Tensor) -> str:
+    parts = zip(blocks, shares / shares.sum(), strict=True)
+    return ", ".join(f"{name} {share:.0%}" for name, share in parts)
+
+
 @torch.enable_grad()
-def fit_shares(held_out: HeldOut, offsets: Tensor, prior: Tensor) -> Tensor:
+def fit_shares(setup: Setup, recipe: Recipe, held_out: HeldOut, prior: Tensor) -> Tensor:
     """Stacking: the shares under which the labels are likeliest, given what the cues say."""
     heads, label = held_out.heads, held_out.label
     assert heads is not None
+    offsets = torch.zeros_like(held_out.logits)
+    if recipe.value("adjust"):
+        offsets = setup.covariates.offsets(recipe.ignore, setup.data.fold)[held_out.rows]
     counts = heads.new_tensor(held_out.task.class_counts(label.numpy()))
     weights = 1 / counts[label] if len(counts) else torch.ones(len(label))
     weights = weights / weights.sum()

@@ -1,0 +1,51 @@
+"""A student's int8 graph, tried against its teacher on images that it did not learn from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unconfound.data.images import Images
+from unconfound.errors import UnconfoundError
+from unconfound.export.int8 import quantised
+from unconfound.export.trial import agrees, seconds_for_one, usual_answer
+from unconfound.model.model import Model
+
+
+@dataclass(frozen=True)
+class SmallTrial:
+    images: int  # that were held back
+    agreement: float
+    agreement_when_changed: float
+    changes: tuple[str, ...]
+    difference: float  # the largest between two probabilities
+    seconds: float  # for an image
+
+
+def export_small(
+    teacher: Model,
+    student: Model,
+    learnt: Images,
+    held_back: Images,
+    changed: Images,
+    changes: tuple[str, ...],
+) -> tuple[bytes, SmallTrial]:
+    """The file must agree on at least half of the images that one constant answer gets wrong."""
+    content, small = quantised(student, learnt)
+    theirs, own = teacher.probabilities(held_back), small.probabilities(held_back)
+    agreement = float(agrees(teacher, theirs, own).mean())
+    least = (1 + agrees(teacher, theirs, usual_answer(teacher, theirs)).mean()) / 2
+    if agreement < least:
+        raise UnconfoundError(
+            f"The small network agrees with the model on {agreement:.0%} of {len(held_back)} "
+            f"held-back images, where it needs {least:.0%}, so nothing was written. Give more "
+            "--images, train longer with --set steps=1200, or let it see more with --set side=224."
+        )
+    when_changed = agrees(teacher, teacher.probabilities(changed), small.probabilities(changed))
+    return content, SmallTrial(
+        len(held_back),
+        agreement,
+        float(when_changed.mean()),
+        changes,
+        float(np.abs(theirs - own).max()),
+        seconds_for_one(small, held_back),
+    )

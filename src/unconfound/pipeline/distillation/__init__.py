@@ -1,0 +1,6 @@
+"""Distilling a model into one small network that keeps its robustness."""
+
+from unconfound.pipeline.distillation.changes import Changes
+from unconfound.pipeline.distillation.student import StudentSettings, distilled
+
+__all__ = ["Changes", "StudentSettings", "distilled"]

@@ -1,0 +1,90 @@
+"""Which changes of acquisition the labels' signal bears, and whether a model's answers do."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unconfound.backbones.pretrained import Pretrained
+from unconfound.console import progress
+from unconfound.cues import IntervenedImages
+from unconfound.cues.acquisition import CHANGES, Strengths, randomised_acquisition
+from unconfound.data.images import Images
+from unconfound.model.recipe import Recipe
+from unconfound.pipeline.inputs import Fold
+from unconfound.pipeline.setup import Setup
+from unconfound.pipeline.trainer import Trainer
+from unconfound.stats.folds import balanced_rows, fold_numbers
+from unconfound.stats.probe import fit_probe, out_of_fold, unit_spread
+from unconfound.training.feeds import PixelFeed, PixelStore
+from unconfound.training.selection import logits_of
+
+UNSTABLE = 0.3  # a `movement`
+_ROWS_FOR_ANSWERS = 64
+_ROWS_FOR_SIGNAL, _ROWS_PER_CLASS, _MOST_ROWS = 96, 6, 400
+_FOLDS, _RIDGE = 4, 3e-3
+
+
+def allowed_changes(setup: Setup) -> Strengths:
+    return {name: 1.0 for name in CHANGES if name not in setup.config.keep}
+
+
+def acquired(
+    setup: Setup, recipe: Recipe, strengths: Strengths, rows: Tensor, copy: int = 0
+) -> Images:
+    """These labelled images, each as another site might have taken it."""
+    intervention = randomised_acquisition(strengths, setup.frontend.preprocessing.image_size)
+    return IntervenedImages(
+        setup.datasets.images(recipe.ignore).subset(rows.numpy()), intervention, copy
+    )
+
+
+def instability(trainer: Trainer, recipe: Recipe, folds: list[Fold], strengths: Strengths) -> float:
+    """The `movement` of held-out answers under the changes."""
+    setup, before, after = trainer.setup, [], []
+    for fold in folds:
+        wanted = _ROWS_FOR_ANSWERS - sum(map(len, before))
+        if wanted > 0:
+            strata, rng = setup.data.strata[fold.val].numpy(), np.random.default_rng(0)
+            rows, trained = (
+                fold.val[balanced_rows(strata, wanted, rng)],
+                trainer.train(recipe, fold),
+            )
+            feed = setup.frontend.feed(acquired(setup, recipe, strengths, rows))
+            before.append(trainer.held_out(trained, rows, recipe.ignore).logits)
+            after.append(logits_of(trained.method, feed))
+    return movement(*(setup.data.task.mean(torch.cat(logits)) for logits in (before, after)))
+
+
+def movement(old: Tensor, new: Tensor) -> float:
+    """Between two answers for each image: 0 if they are the same, and 1 as if shuffled."""
+    return float((new - old).square().sum() / (2 * (old - old.mean(0)).square().sum() + 1e-9))
+
+
+def borne_changes(setup: Setup, recipe: Recipe, network: Pretrained) -> Strengths:
+    """Each change at the strongest of 1, 0.5 and 0 under which half of the signal is left.
+
+    The signal is what a probe can learn from the changed images. Colour may be the label, and a
+    blur erases a crack.
+    """
+    data, train = setup.data, setup.data.fold.train
+    strata = data.strata[train].numpy()
+    count = np.clip(_ROWS_PER_CLASS * len(np.unique(strata)), _ROWS_FOR_SIGNAL, _MOST_ROWS)
+    rows = train[balanced_rows(strata, int(count), np.random.default_rng(0))]
+    y = data.label[rows].numpy()
+    folds = fold_numbers(y, data.clusters[rows], _FOLDS, seed=0)
+
+    def lead(strengths: Strengths) -> tuple[float, float]:
+        store = PixelStore(acquired(setup, recipe, strengths, rows), network.size, keep=False)
+        x = unit_spread(logits_of(network, PixelFeed(store, False, setup.frontend.device)).numpy())
+        outputs = len(data.task.names)
+        logits = out_of_fold(x, y, folds, lambda r: fit_probe(x[r], y[r], _RIDGE, outputs=outputs))
+        return data.task.lead(torch.from_numpy(logits), data.label[rows])
+
+    whole, luck = lead({})
+    least, borne = min(whole / 2, whole - 2 * luck), {}
+    allowed = allowed_changes(setup)
+    with progress("Trying changes of acquisition", len(allowed)) as advance:
+        for name in allowed:
+            borne[name] = next((s for s in (1.0, 0.5) if lead({name: s})[0] >= least), 0.0)
+            advance(1)
+    return borne

@@ -1,0 +1,116 @@
+"""The tuned network, and its run through the training loop."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from unconfound.backbones.tunable import Tunable
+from unconfound.console import duration, note
+from unconfound.cues.acquisition import Strengths, randomised_acquisition
+from unconfound.data.images import Size
+from unconfound.methods.base import Method, Needs, NoSettings, Task
+from unconfound.methods.batch import Batch
+from unconfound.model.recipe import Recipe
+from unconfound.pipeline.setup import Setup
+from unconfound.pipeline.trainer import Trainer
+from unconfound.training.feeds import PixelFeed, PixelStore, SubsetFeed, Transform
+from unconfound.training.loop import Run
+from unconfound.training.settings import TrainingSettings
+
+SIDE = 126
+_SMOOTHING = 0.1
+_KEPT_PATCHES = 0.6  # in training, which then costs as much less
+_ROOM_TO_ZOOM = 4 / 3
+_USUAL_IMAGES = 300
+TRAINING = TrainingSettings(
+    batch_size=16, lr=2e-3, backbone_lr_factor=0.025, rise=0.15, clip=1.0, checks=1
+)
+
+
+class TunedNetwork(Method):
+    """A linear head on a pretrained backbone, whose attention, norms and biases learn."""
+
+    needs = Needs(balanced_groups=True)
+    encoder: Tunable
+
+    def __init__(self, encoder: Tunable, task: Task) -> None:
+        super().__init__(encoder, task, NoSettings())
+        self.head = nn.Linear(encoder.width, task.n_classes)
+        for parameter in self.head.parameters():
+            nn.init.zeros_(parameter)
+        # The MLPs hold two thirds of the weights, and a few hundred images need not move them.
+        for name, parameter in encoder.named_parameters():
+            parameter.requires_grad_("mlp" not in name or parameter.ndim == 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return self.head(self.encoder(x))
+        order = torch.rand(len(x), self.encoder.grid**2, device=x.device).argsort(1)
+        return self.head(self.encoder(x, order[:, : round(_KEPT_PATCHES * order.shape[1])]))
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        logits = self(batch.x)
+        # Label smoothing for any task: each image also gets a little of every other's label.
+        of_others = batch.task.log_likelihood(
+            logits.float()[:, None].expand(-1, len(logits), -1), batch.label
+        )
+        return {
+            "cross_entropy": (1 - _SMOOTHING) * batch.cross_entropy(logits),
+            "smoothing": -_SMOOTHING * of_others.mean(),
+        }
+
+
+def with_room_to_zoom(size: Size) -> Size:
+    """The size at which images are changed, for a network of `size`."""
+    return round(_ROOM_TO_ZOOM * size[0]), round(_ROOM_TO_ZOOM * size[1])
+
+
+def resized(pixels: Tensor, size: Size) -> Tensor:
+    return F.interpolate(pixels, size, mode="bilinear", antialias=True)
+
+
+def epochs_for(steps: int, images: int) -> int:
+    """`steps` suit a few hundred images, and grow as the root of their count."""
+    wanted = steps * max(1, images / _USUAL_IMAGES) ** 0.5
+    return max(1, round(wanted / TRAINING.steps_per_epoch(images)))
+
+
+def train_network(
+    trainer: Trainer, recipe: Recipe, backbone: Tunable, strengths: Strengths
+) -> TunedNetwork:
+    """On the training rows, with the recipe's interventions, offsets and weights."""
+    setup, fold = trainer.setup, trainer.setup.data.fold
+    size = with_room_to_zoom(backbone.size)
+    transforms: list[Transform] = (
+        [setup.datasets.intervention(recipe.ignore)] if recipe.ignore else []
+    )
+    transforms += [randomised_acquisition(strengths, size), lambda x, _: resized(x, backbone.size)]
+    store = PixelStore(setup.data.images, size)
+    feed = SubsetFeed(PixelFeed(store, False, setup.frontend.device, transforms), fold.train)
+    data = replace(trainer.job(recipe, fold).data, feed=feed, group=_cells(setup, recipe))
+    if data.group is not None and setup.covariates.attributes:
+        data = replace(data, offset=None)  # Drawn alike, the cells leave no tie to adjust for.
+
+    epochs = epochs_for(setup.settings.tuning_steps, len(feed))
+    task = replace(setup.frontend.preprocessing.task(setup.data.task), regime="finetune")
+    network = TunedNetwork(backbone, task)
+    run = Run(network, data, replace(TRAINING, epochs=epochs), setup.config.seed)
+    note(
+        f"Tuning the backbone takes about {duration(run.estimate_seconds())}. "
+        "--set tune=false leaves it out."
+    )
+    run.complete(None, trainer.checkpoint(recipe.taking(tune=True), fold), "Tuning")
+    return network
+
+
+def _cells(setup: Setup, recipe: Recipe) -> Tensor | None:
+    """Each training row's class, crossed with its values of the attributes that are removed."""
+    data = setup.data
+    if data.task.name != "classes":
+        return None
+    removed = setup.covariates.attributes.values() if recipe.value("adjust") else []
+    table = np.column_stack([data.label.numpy(), *removed])[data.fold.train.numpy()]
+    return torch.from_numpy(np.unique(table, axis=0, return_inverse=True)[1].ravel())
