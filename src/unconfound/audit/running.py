@@ -87,7 +87,7 @@ def audit_examples(
         return audit
 
     def photos_of(some: Images) -> PhotoFeatures | None:
-        return extractor and PhotoFeatures(extractor(some), extractor.text, concepts)
+        return PhotoFeatures(extractor(some), extractor.text, concepts) if extractor else None
 
     # An attribute is tested on all of a subject's images, since those may differ in it.
     tested = {one: one.sample(copies, seed, subjects_once=False) for one in scored}

@@ -148,8 +148,8 @@ class Extractor:
                 if masks is not None and MASK in tower.defaults:
                     values[MASK] = _coverage(masks, batch, values[MASK].shape[1])
                 known = cache.get(keys)
-                result = np.stack([*map(known.get, keys)]) if len(known) == len(keys) else None
-                result = runner(values) if result is None else result
+                is_known = len(known) == len(keys)
+                result = np.stack([known[key] for key in keys]) if is_known else runner(values)
                 if not (finite := np.isfinite(result).all(1)).all():
                     raise UnconfoundError(
                         f"The backbone {tower.title} gives features that are not finite for "

@@ -39,11 +39,13 @@ class Examples:
 
     def subset(self, indices: Indices) -> "Examples":
         rows = np.asarray(indices, dtype=np.int64)
-        arrays = {
+        arrays: dict[str, Any] = {
             name: own[rows] for name, own in vars(self).items() if isinstance(own, np.ndarray)
         }
         attributes = {name: column[rows] for name, column in self.attributes.items()}
-        return replace(self, **arrays | {"inputs": take(self.inputs, rows)}, attributes=attributes)
+        return replace(
+            self, **arrays | {"inputs": take(self.inputs, rows), "attributes": attributes}
+        )
 
 
 def join_examples(parts: Sequence[Examples]) -> Examples:

@@ -42,12 +42,13 @@ class KeptGraphs:
         """None unless all of them are there."""
         if "towers" not in self.plan or (head := recall(f"head {self._key}")) is None:
             return None
-        sessions, fixed = [], {}
+        sessions = []
+        fixed: dict[str, np.ndarray] = {}
         for tower in self.plan["towers"]:
             if (graph := recall(tower["key"])) is None:
                 return None
             sessions.append(open_session(graph, weights=self._stored(tower["stored_as"])))
-            fixed |= {name: np.float32(row) for name, row in tower["defaults"].items()}
+            fixed |= {name: np.array(row, np.float32) for name, row in tower["defaults"].items()}
         return GraphRunner(open_session(head), str(self._folder), sessions, fixed)
 
     def keep_head(self, model: "Model") -> None:

@@ -95,9 +95,8 @@ def fit_on(
     tuning, on_tuning = tune(trainer, trained)
     if tuning:
         trained, final = tuning.added_to(trained), tuning.added_to(final)
-    choice = decision and with_tuning(
-        decision.choice, trainer, trained, [*reasons, *compared, *on_tuning]
-    )
+    reasons = [*reasons, *compared, *on_tuning]
+    choice = with_tuning(decision.choice, trainer, trained, reasons) if decision else None
 
     record = make_record(
         trainer, trained, baseline, choice, audit, for_record, final_fold is not fold

@@ -1,6 +1,7 @@
 """The towers that see an image's object and its background apart."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,7 +31,7 @@ class ViewTower(Tower):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
         self.checkpoint, self.title = checkpoint, f"{checkpoint.pin.name} (views)"
-        self.patches = nn.ModuleList()
+        self.patches: Any = nn.ModuleList()  # `Patches`, one for each grid
 
     @property
     def identity(self) -> str:

@@ -3,9 +3,16 @@
 import csv
 from pathlib import Path
 
-from unconfound.benchmarks.datasets.folders import Source, holds, read_lines
+from unconfound.benchmarks.datasets.folders import Source, as_examples, holds, read_lines
+from unconfound.data.examples import Examples
 
 Rows = list[dict[str, str]]
+PAIRS = {
+    "blood": ("barcelona", "bccd"),
+    "corn": ("lab", "field"),
+    "skin": ("vienna", "queensland"),
+    "solar": ("mono", "poly"),
+}
 
 
 def read_field(data: Path | None, field: str) -> Rows:
@@ -19,3 +26,8 @@ def read_field(data: Path | None, field: str) -> Rows:
     folder = source.locate(data) / field
     rows = csv.DictReader(read_lines(folder / "list.csv"))
     return [row | {"path": str(folder / row["path"])} for row in rows]
+
+
+def read_site(data: Path | None, field: str, site: str) -> Examples:
+    rows = [row for row in read_field(data, field) if row["site"] == site]
+    return as_examples([(Path(row["path"]), row["label"]) for row in rows])

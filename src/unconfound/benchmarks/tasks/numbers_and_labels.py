@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import ClassVar, cast
+from typing import ClassVar
 
 import numpy as np
+import torch
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.preprocessing import MultiLabelBinarizer, StandardScaler
@@ -28,7 +29,6 @@ from unconfound.benchmarks.datasets.sites import read_field
 from unconfound.benchmarks.datasets.small_images import Pictures, read_mnist
 from unconfound.benchmarks.tasks.planting import plant
 from unconfound.data.examples import Examples
-from unconfound.data.images import Images
 from unconfound.data.sources import ArrayImages, FileImages
 from unconfound.pipeline.backbone import choose_frontend
 from unconfound.pipeline.config import Config
@@ -95,7 +95,10 @@ class _PlantedAndReal(Benchmark):
     def score_untrained(self, config: Config, split: str, test: Examples) -> Scores:
         training = self.training(split)
         frontend = choose_frontend(training.inputs, replace(config, method="auto"))
-        x, test_x = (frontend.features(cast(Images, part.inputs)) for part in (training, test))
+        x, test_x = (
+            frontend.feed(part.inputs).x(torch.arange(len(part))).cpu().numpy()
+            for part in (training, test)
+        )
         scaler = StandardScaler().fit(x)
         answers = self.linear(scaler.transform(x), training.labels, scaler.transform(test_x))
         return self.scores(answers, test)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from statistics import fmean
 from typing import ClassVar
 
@@ -17,9 +16,8 @@ from unconfound.benchmarks.benchmark import (
     register_benchmark,
     with_mean,
 )
-from unconfound.benchmarks.datasets.folders import as_examples
 from unconfound.benchmarks.datasets.sampling import fixed_rng
-from unconfound.benchmarks.datasets.sites import read_field
+from unconfound.benchmarks.datasets.sites import PAIRS, read_site
 from unconfound.data.examples import Examples
 from unconfound.model import Model
 from unconfound.pipeline.adaptation import adapted
@@ -29,12 +27,6 @@ from unconfound.pipeline.inputs import read_data
 from unconfound.stats.folds import fold_numbers, fold_rows
 from unconfound.stats.probe import balanced_weights
 
-_PAIRS = {
-    "blood": ("barcelona", "bccd"),
-    "corn": ("lab", "field"),
-    "skin": ("vienna", "queensland"),
-    "solar": ("mono", "poly"),
-}
 _LABELS, _DRAWS, _FOLDS, _SKEW = 24, 10, 3, 10
 _FROZEN = Row("auto-frozen", "auto", {"tune": False}, product_defaults=True)
 _PLAIN = Row("erm-both", "erm", {"blocks": "whole,words"}, product_defaults=True)
@@ -62,7 +54,7 @@ class Sites(Benchmark):
     source, target = 0, 1  # of each pair
 
     def trials(self, row: Row) -> Trials:
-        return {field: [field] for field in _PAIRS}
+        return {field: [field] for field in PAIRS}
 
     def training(self, trial: str) -> Examples:
         return self._site(trial, self.source)
@@ -91,11 +83,10 @@ class Sites(Benchmark):
         return {"accuracy": fmean(scores)}
 
     def columns(self, by_split: Mapping[str, float]) -> Mapping[str, float]:
-        return with_mean(by_split, len(_PAIRS))
+        return with_mean(by_split, len(PAIRS))
 
     def _site(self, field: str, which: int) -> Examples:
-        rows = [row for row in read_field(self.data, field) if row["site"] == _PAIRS[field][which]]
-        return as_examples([(Path(row["path"]), row["label"]) for row in rows])
+        return read_site(self.data, field, PAIRS[field][which])
 
 
 @register_benchmark

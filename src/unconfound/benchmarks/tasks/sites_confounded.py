@@ -88,7 +88,8 @@ class SitesConfounded(Benchmark):
 
     def score(self, fitted: Fitted, split: str, test: Examples) -> Scores:
         cells, record = cell_accuracies(right_answers(fitted, test), test), fitted.model.record
-        scores = {"accuracy": fmean(cells.values()), "worst": min(cells.values())}
+        scores: Scores = {"accuracy": fmean(cells.values()), "worst": min(cells.values())}
+        scores["recipe"] = str(record.recipe)
         if record.validation:
             scores["plain"] = record.validation.accuracy
         if record.balanced and (first := record.balanced.accuracy) is not None:
@@ -105,11 +106,11 @@ class SitesConfounded(Benchmark):
 
     def _part(self, field: str, is_test: bool) -> Examples:
         rows = read_field(self.data, field)
-        labels, sites, subjects = (
+        labels, sites, patients = (
             np.array([row.get(name, "") for row in rows])
             for name in ("label", "site", "patient_id")
         )
-        subjects = subjects if (subjects != "").any() else None
+        subjects = patients if (patients != "").any() else None
         images = FileImages([Path(row["path"]) for row in rows])
         examples = Examples(images, labels, sites, subjects=subjects, attributes={"site": sites})
         thirds = fold_numbers(np.char.add(labels, sites), subjects, 3, seed=0)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from statistics import fmean
 from typing import ClassVar
 
@@ -18,9 +17,8 @@ from unconfound.benchmarks.benchmark import (
     Trials,
     register_benchmark,
 )
-from unconfound.benchmarks.datasets.folders import as_examples
 from unconfound.benchmarks.datasets.sampling import fixed_rng, skewed, with_absent_classes
-from unconfound.benchmarks.datasets.sites import read_field
+from unconfound.benchmarks.datasets.sites import PAIRS, read_site
 from unconfound.benchmarks.tasks.domains import STYLES, PacsOneSource
 from unconfound.benchmarks.tasks.pacs_confounded import PacsConfounded, PacsConfoundedDev
 from unconfound.benchmarks.tasks.pets_on_scenes import PetsOnScenes
@@ -43,12 +41,6 @@ _SAMPLE, _DRAWS = 50, 200
 _ALARM_SAMPLE = 30
 _FEWEST_IN_CLASS = 10  # In a smaller class, one image is more than 10 points.
 _TARGETS = {"whole": lambda target: target, "skewed": skewed, "absent": with_absent_classes}
-_SITES = {
-    "blood": ("barcelona", "bccd"),
-    "corn": ("lab", "field"),
-    "skin": ("vienna", "queensland"),
-    "solar": ("mono", "poly"),
-}
 
 
 @register_benchmark
@@ -60,7 +52,7 @@ class Trust(Benchmark):
         f"Alarms are counted on samples of {_ALARM_SAMPLE} images of the source, and on them all.",
         f"The {_SAMPLE} labels are drawn {_DRAWS} times, with replacement.",
     )
-    profiles: ClassVar = {
+    profiles: ClassVar[Mapping[str, Profile]] = {
         "default": Profile("up to 1,000 and 400 images", training_images=1000, test_images=400),
         "small": Profile("up to 240 and 120 images", training_images=240, test_images=120),
     }
@@ -156,13 +148,12 @@ class TrustSites(Trust):
     others = ()
 
     def trials(self, row: Row) -> Trials:
-        pairs = [pair for sites in _SITES.values() for pair in (sites, sites[::-1])]
+        pairs = [pair for sites in PAIRS.values() for pair in (sites, sites[::-1])]
         return {source: [f"{source}>{target}"] for source, target in pairs}
 
     def domain(self, name: str) -> Examples:
-        (field,) = (field for field, sites in _SITES.items() if name in sites)
-        rows = [row for row in read_field(self.data, field) if row["site"] == name]
-        return as_examples([(Path(row["path"]), row["label"]) for row in rows])
+        (field,) = (field for field, sites in PAIRS.items() if name in sites)
+        return read_site(self.data, field, name)
 
 
 def score_target(model: Model, test: Examples) -> Scores:

@@ -13,8 +13,11 @@ from unconfound.data.numbers import NO_NUMBER, parse_numbers
 from unconfound.data.tables import read_table
 from unconfound.errors import UnconfoundError
 
-_CORNERS = (("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"))
-_CORNERS += (("left", "top", "right", "bottom"),)
+_CORNERS = (
+    ("xmin", "ymin", "xmax", "ymax"),
+    ("x1", "y1", "x2", "y2"),
+    ("left", "top", "right", "bottom"),
+)
 _SIZES = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("left", "top", "width", "height"))
 
 

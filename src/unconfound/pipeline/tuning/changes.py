@@ -40,7 +40,8 @@ def acquired(
 
 def instability(trainer: Trainer, recipe: Recipe, folds: list[Fold], strengths: Strengths) -> float:
     """The `movement` of held-out answers under the changes."""
-    setup, before, after = trainer.setup, [], []
+    setup, after = trainer.setup, []
+    before: list[Tensor] = []
     for fold in folds:
         wanted = _ROWS_FOR_ANSWERS - sum(map(len, before))
         if wanted > 0:
