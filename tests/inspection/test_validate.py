@@ -10,7 +10,7 @@ from unconfound.cli import run
 from unconfound.data.attributes import site_attribute
 from unconfound.data.examples import Examples
 from unconfound.errors import UnconfoundError
-from unconfound.inspection.validation import running
+from unconfound.inspection.validation import run as running
 from unconfound.inspection.validation.folds import attribute_folds
 
 QUICK = {"method": "erm", "epochs": 8, "settings": {"checks": 1, "lr": 0.03}}

@@ -37,7 +37,6 @@ _MODELS = {"erm": "erm on DINOv2-small", "auto": "the default auto model"}
 class SpeedSettings:
     photos: int = setting(2000, "For auto and evaluate. Other rows scale with it.", at_least=8)
     rounds: int = setting(1, "Turns that each long row and its baseline take.", at_least=1)
-    release: str = setting("", "A checkout of another release, as the baseline of explain.")
 
 
 class PhotoPaths:
@@ -48,16 +47,13 @@ class PhotoPaths:
     ) -> None:
         self._data, self._device, self._scratch = data, device, scratch
         self._count, self._rounds = settings.photos, settings.rounds
-        self._release = Path(settings.release).expanduser() if settings.release else None
-        if self._release and not (self._release / "src" / "unconfound").is_dir():
-            raise UnconfoundError(f"{self._release} has no src/unconfound. Name a checkout.")
 
     def predict_one(self, model: str) -> Iterator[Timing]:
         photo, listed = self._new(1)[0][0], self._paths(self._new(1))
         folder, file = self._ready(model)
         ours, bare = in_turns(
             lambda: self._run("predict", folder, photo),
-            lambda: _script("bare_onnx.py", file, listed),
+            lambda: run_script("bare_onnx.py", file, listed),
             _ROUNDS_FOR_ONE_PHOTO,
         )
         what = f"predict on one photo, {_MODELS[model]}"
@@ -68,8 +64,10 @@ class PhotoPaths:
         folder, file = self._ready(model)
         ours, bare, eager, *in_int8 = self._turns(
             lambda: self._run("predict", folder, self._list(photos)),
-            lambda: _script("bare_onnx.py", file, self._paths(photos)),
-            lambda: _script("eager.py", folder, self._paths(photos), choose_device(self._device)),
+            lambda: run_script("bare_onnx.py", file, self._paths(photos)),
+            lambda: run_script(
+                "eager.py", folder, self._paths(photos), choose_device(self._device)
+            ),
             *(partial(run_command, "predict", f, self._list(photos)) for f in self._int8(folder)),
         )
         what = f"predict on {len(photos):,} new photos, {_MODELS[model]}"
@@ -101,7 +99,9 @@ class PhotoPaths:
         for_first, for_second = iter(caches), iter(caches)
         first, siglip, second, light = self._turns(
             lambda: self._fit("auto", cache=next(for_first)),
-            lambda: _script("eager.py", "siglip", self._paths(photos), choose_device(self._device)),
+            lambda: run_script(
+                "eager.py", "siglip", self._paths(photos), choose_device(self._device)
+            ),
             lambda: self._fit("auto", cache=next(for_second)),
             lambda: self._fit("light", "--backbone", DEFAULT_BACKBONE, cache=self._empty()),
         )
@@ -122,23 +122,11 @@ class PhotoPaths:
         yield Timing(what, ours, "without reliance", without)
 
     def explain(self) -> Iterator[Timing]:
-        """With another release at hand, both explain a model that it fitted."""
-        files = [file for file, _ in self._new(min(_EXPLAINED, self._count // 2))]
-        what = f"explain on {len(files)} photos, {_MODELS['erm']}"
-
-        def explain(model: Path, source: Path | None = None) -> tuple[float, int]:
-            command = "explain", model, *files, "--out", self._empty()
-            return self._run(*command, cache=self._empty(), source=source)
-
-        if self._release is None:
-            own = self._model("erm")
-            yield Timing(what, self._turns(lambda: explain(own))[0])
-            return
-        source = self._release / "src"
-        self._fit("released", "--method", "erm", cache=self._empty(), source=source)
-        model = self._scratch / "released"
-        ours, theirs = self._turns(lambda: explain(model), lambda: explain(model, source))
-        yield Timing(what, ours, "the other release", theirs)
+        files, model = [file for file, _ in self._new(_EXPLAINED)], self._model("erm")
+        (ours,) = self._turns(
+            lambda: self._run("explain", model, *files, "--out", self._empty(), cache=self._empty())
+        )
+        yield Timing(f"explain on {len(files)} photos, {_MODELS['erm']}", ours)
 
     def growth(self) -> Iterator[Timing]:
         """Every command starts from an empty cache."""
@@ -240,5 +228,5 @@ class PhotoPaths:
         return path
 
 
-def _script(name: str, *arguments: object) -> tuple[float, int]:
+def run_script(name: str, *arguments: object) -> tuple[float, int]:
     return run_python("-P", Path(__file__).with_name(name), *arguments)

@@ -11,8 +11,9 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from unconfound.backbones.encoder import Standardiser
+from unconfound.benchmarks.performance.deployment import Deployment
 from unconfound.benchmarks.performance.extraction import extraction_times, second_fit
-from unconfound.benchmarks.performance.photo_paths import PhotoPaths, SpeedSettings
+from unconfound.benchmarks.performance.photo_paths import SpeedSettings
 from unconfound.benchmarks.performance.timing import Timing, empty_cache, in_turns, run_command
 from unconfound.console import note
 from unconfound.errors import unknown_name
@@ -53,13 +54,17 @@ def measure_speed(
     device = choose_device(device_name)
     check_names(given := settings or {}, [SpeedSettings])
     with empty_cache() as scratch, own_random_state(device):
-        paths = PhotoPaths(data, device_name, resolve(SpeedSettings, "features", given), scratch)
+        paths = Deployment(data, device_name, resolve(SpeedSettings, "features", given), scratch)
         groups: dict[str, Callable[[], Iterable[Timing]]] = {
             "auto": paths.auto,  # first, as later rows use its model
             "predict-one-erm": partial(paths.predict_one, "erm"),
             "predict-many-erm": partial(paths.predict_many, "erm"),
             "predict-one-auto": partial(paths.predict_one, "auto"),
             "predict-many-auto": partial(paths.predict_many, "auto"),
+            "tuning": paths.tuning,
+            "first-predict": paths.first_prediction,
+            "small": paths.small,
+            "serve": paths.serve,
             "views": paths.views,
             "evaluate-erm": partial(paths.evaluate, "erm"),
             "evaluate-auto": partial(paths.evaluate, "auto"),
@@ -81,7 +86,7 @@ def measure_speed(
 def _row(timing: Timing) -> dict[str, Any]:
     ours, theirs = timing.seconds, timing.its_seconds
     beside = f"; {timing.baseline}: {theirs:.4g} s" if theirs else ""
-    peak = f", at most {timing.peak_bytes / 1e9:.1f} GB" if timing.peak_bytes else ""
+    peak = f", at most {timing.peak_bytes / 1e9:.3g} GB" if timing.peak_bytes else ""
     note(f"{timing.what}: {ours:.4g} s{peak}{beside}")
     return {
         "what": timing.what,

@@ -41,12 +41,9 @@ def in_turns(
     return statistics.median(p[0] for p in pairs), statistics.median(p[1] for p in pairs)
 
 
-def run_command(
-    *arguments: object, cache: Path | None = None, source: Path | None = None
-) -> tuple[float, int]:
-    """One `unconfound` command, perhaps with a cache of its own, or from other source code."""
-    places = {"UNCONFOUND_CACHE": cache, "PYTHONPATH": source}
-    given = {name: str(place) for name, place in places.items() if place}
+def run_command(*arguments: object, cache: Path | None = None) -> tuple[float, int]:
+    """One `unconfound` command, perhaps with a cache of its own."""
+    given = {"UNCONFOUND_CACHE": str(cache)} if cache else {}
     return run_python("-m", "unconfound", *arguments, variables=given)
 
 

@@ -1,0 +1,100 @@
+"""Tuning under randomised acquisition, on a tiny backbone with random weights."""
+
+import numpy as np
+import pytest
+import tiny_backbones
+import toy
+
+from unconfound import Classifier, ExportedModel, Regressor, UnconfoundError, commands
+from unconfound.pipeline.configure import make_config
+from unconfound.pipeline.fit import first_recipe
+from unconfound.pipeline.inputs import read_data
+from unconfound.pipeline.setup import set_up
+from unconfound.pipeline.trainer import Trainer
+from unconfound.pipeline.tuning import stacking
+from unconfound.pipeline.tuning.changes import borne_changes
+from unconfound.training import loop
+
+LABELS = np.arange(48) % 2
+PIXELS = toy.objects_on_backgrounds(LABELS, np.arange(48) // 2 % 2)
+QUICK = {"epochs": 20, "checks": 1, "baseline": False, "precision": "float32", "tuning_steps": 6}
+
+pytestmark = pytest.mark.filterwarnings("ignore::unconfound.UnconfoundWarning")
+
+
+@pytest.fixture(scope="module")
+def backbone(tmp_path_factory):
+    return str(tiny_backbones.write_dinov2(tmp_path_factory.mktemp("backbone")))
+
+
+def options(backbone, **settings):
+    return {"method": "view-probes", "backbone": backbone, "settings": QUICK | settings}
+
+
+@pytest.fixture(scope="module")
+def tuned(backbone, tmp_path_factory):
+    out = tmp_path_factory.mktemp("tuned") / "model"
+    Classifier(**options(backbone, tune=True, views=True)).fit(PIXELS, LABELS, out=out)
+    return out
+
+
+def test_a_tuned_model_is_an_ordinary_one(tuned, tmp_path):
+    model = Classifier.load(tuned)
+    assert model.record_["recipe"]["tune"] and model.score(PIXELS, LABELS) > 0.9
+    files = sorted(toy.write_folder(tmp_path / "new", PIXELS[:4], LABELS[:4]).glob("*/*"))
+    together = model.predict_proba(files)
+    np.testing.assert_allclose(model.predict_proba(files[:1]), together[:1], atol=1e-5)
+    np.testing.assert_allclose(commands.predict(tuned, files).probabilities, together, atol=1e-4)
+    exported = ExportedModel(commands.export(tuned, tmp_path / "model.onnx").path)
+    np.testing.assert_allclose(exported.predict_proba(files), together, atol=1e-4)
+    explained = commands.explain(tuned, files[:1], tmp_path / "why", copies=1)
+    assert explained.explanation.views["model"].heat.max() == 1
+
+
+def test_tuning_resumes_to_the_unbroken_model(backbone, tuned, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    step, taken = loop.Run.step, []
+
+    def killed_once(run):
+        if run.method.task.regime == "finetune":
+            taken.append(run.state.step)
+            if len(taken) == 4:
+                raise KeyboardInterrupt
+        step(run)
+
+    monkeypatch.setattr(loop.Run, "step", killed_once)
+    classifier = Classifier(**options(backbone, tune=True, views=True))
+    with pytest.raises(KeyboardInterrupt):
+        classifier.fit(PIXELS, LABELS, out=tmp_path / "model")
+    classifier.fit(PIXELS, LABELS, out=tmp_path / "model", resume=True)
+    assert taken == [0, 1, 2, 3, 3, 4, 5]
+    unbroken = Classifier.load(tuned).predict_proba(PIXELS[:6])
+    np.testing.assert_allclose(classifier.predict_proba(PIXELS[:6]), unbroken, atol=1e-6)
+
+
+def test_a_change_that_erases_the_label_or_is_kept_is_left_out(backbone):
+    coloured = toy.objects_on_backgrounds(np.zeros(48, int), LABELS)
+    config = make_config(**options(backbone, views=True), keep="sharpness")
+    setup = set_up(read_data(coloured, LABELS, config), config)
+    borne = borne_changes(setup, first_recipe(Trainer(setup)), setup.frontend.trainable(56).eval())
+    assert "sharpness" not in borne and borne["orientation"] == 1
+
+
+@pytest.mark.parametrize("moved", [0.05, 0.9])
+def test_auto_tunes_only_where_the_frozen_answers_move(backbone, moved, monkeypatch):
+    monkeypatch.setattr(stacking, "instability", lambda *_: moved)
+    record = Classifier(backbone=backbone, settings=QUICK).fit(PIXELS, LABELS).record_
+    assert record["recipe"].get("tune", False) == (moved > 0.5)
+    assert f"{moved:.0%}" in " ".join(record["auto"]["reasons"])
+    (chosen,) = (row["name"] for row in record["auto"]["candidates"] if row["chosen"])
+    assert ("tuned" in chosen) == (moved > 0.5)
+
+
+def test_a_number_can_be_tuned_for(backbone):
+    regressor = Regressor(**options(backbone, tune=True, views=True)).fit(PIXELS, LABELS * 2.5)
+    assert regressor.record_["recipe"]["tune"] and regressor.score(PIXELS, LABELS * 2.5) > 0.5
+
+
+def test_tuning_without_views_is_refused():
+    with pytest.raises(UnconfoundError, match="needs auto on photos"):
+        Classifier("erm", settings={"tune": True}).fit(*toy.bars(20))
