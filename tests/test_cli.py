@@ -27,7 +27,7 @@ def cli(capsys):
 
 
 def write(folder, count=60):
-    images, labels = toy.bars(count)
+    images, labels = toy.bars(count, seed=0 if count == 60 else count)
     return toy.write_folder(folder, images, [NAMES[label] for label in labels])
 
 
@@ -172,7 +172,7 @@ def test_auto_resumes_after_a_kill_to_the_same_model(cli, data, tmp_path):
     status, _, err = cli(*command("resumed", "--resume", "--seed", "1"))
     assert status == 2 and "differ: seed" in err
     assert "--resume to go on" in cli(*command("resumed"))[2]
-    other_data = command("resumed", "--resume", "--val", str(data))
+    other_data = command("resumed", "--resume", "--val", write(tmp_path / "val", 9))
     assert "differ: data" in cli(*other_data)[2]
 
     assert cli(*command("resumed", "--resume"))[0] == cli(*command("unbroken"))[0] == 0

@@ -42,7 +42,7 @@ def test_each_method_for_any_task_learns_a_number(method):
     (X, y), (new, truth) = line(400), line(200, seed=1)
     settings = {"baseline": False, "checks": 1, "lr": 0.01, "hidden": 64}
     target = new if method == "csg-da" else None
-    regressor = Regressor(method, epochs=15, settings=settings).fit(X, y, target=target)
+    regressor = Regressor(method, epochs=50, settings=settings).fit(X, y, target=target)
     assert regressor.score(new, truth) > 0.8
 
 

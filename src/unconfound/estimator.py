@@ -103,7 +103,8 @@ class Estimator(TransformerMixin, BaseEstimator):
         """`backbone` is your own module if the model used one, or where its backbone now lies."""
         model = load_model(Path(path).expanduser(), choose_device(device), backbone)
         request, spec = model.record.request, model.frontend.preprocessing
-        options = {name: value for name, value in vars(request).items() if value}
+        own = cls._get_param_names()
+        options = {name: value for name, value in vars(request).items() if value and name in own}
         options |= {name: tuple(value) for name, value in options.items() if type(value) is list}
         backbone = backbone or (request.backbone if spec.views else spec.backbone) or "auto"
         options |= {"backbone": backbone, "finetune": spec.kind == "finetune"}

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -142,6 +143,8 @@ def _from_text(hint: Any, value: Any) -> Any:
         if isinstance(value, str):
             return [part.strip() for part in value.strip("()[] ").split(",") if part.strip()]
         return value if isinstance(value, list | tuple) else [value]
+    if hint is int and isinstance(word, str) and re.fullmatch(r"\d+e\d\d?", word):
+        return int(float(word))
     if hint is str:
         return str(value)  # It may be a path.
     return word if typing.get_origin(hint) is Literal else value

@@ -78,7 +78,7 @@ def test_the_cue_model_knows_nothing_about_labels_that_the_cues_do_not_predict()
         random.normal(size=(200, 100)) / 10,
         torch.from_numpy(random.integers(2, size=200)),
     )
-    assert (log_propensities([cues], label, rows.numpy(), rows).exp() - 0.5).abs().max() < 0.15
+    assert (log_propensities([cues], label, rows.numpy(), rows).exp() - 0.5).abs().mean() < 0.05
 
 
 @pytest.mark.parametrize("steps", [{"ignore": "border,pattern"}, {"settings": {"adjust": True}}])

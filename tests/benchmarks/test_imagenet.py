@@ -1,6 +1,7 @@
 """ImageNet-9, ImageNet-R and ImageNet-Sketch, on small trees in their real layouts."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -109,6 +110,7 @@ def test_a_transformers_head_is_used_if_it_was_saved(tmp_path):
     model = transformers.ViTForImageClassification(config)
     model.classifier.bias.data[162] = 100
     model.save_pretrained(tmp_path / "whole")
+    shutil.copy(tmp_path / "bare" / "preprocessor_config.json", tmp_path / "whole")
     head = pretrained_head(str(tmp_path / "whole"), "cpu", 1)
     assert head.logits(torch.zeros(1, 3, 16, 16, dtype=torch.uint8)).argmax() == 162
 

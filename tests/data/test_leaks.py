@@ -86,7 +86,7 @@ def test_labelled_target_images_never_validate():
 def test_the_summary_names_rare_classes_that_its_figure_hides():
     X, y = RNG.normal(size=(204, 4)), ["a"] * 200 + ["b"] * 3 + ["c"]
     lines = summarise(fit(X, y, epochs=5).model.record)
-    assert lines[-2:] == [
+    assert lines[-3:-1] == [
         "That says nothing of 'c': none was held out.",
         "It got every validation image of 'b' wrong.",
     ]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import toy
 
-from unconfound import commands
+from unconfound import Classifier, UnconfoundError, commands
 from unconfound.inspection.evaluation.comparison import Difference
 
 
@@ -49,3 +49,16 @@ def test_against_compares_by_class_and_group_and_lists_disagreements(tmp_path):
     assert "more accurate than the other" in result.text()
     assert seen[0].against and not seen[0].reliance
     assert result.reliance["brightness"] > 0.2 > result.reliance["sharpness"]
+
+
+def test_errors_name_the_model_or_the_flag_that_is_at_fault(tmp_path):
+    images, labels = toy.bars(18, side=8)
+    for name, rows in (("three", labels < 3), ("two", labels < 2)):
+        classifier = Classifier("erm", "mlp", epochs=1, settings=toy.TINY)
+        classifier.fit(images[rows], labels[rows], out=tmp_path / name)
+    new = toy.bars(9, side=8, seed=1)
+    with pytest.raises(UnconfoundError, match=r"--against .*two: "):
+        commands.evaluate(tmp_path / "three", new, against=tmp_path / "two")
+    file = commands.export(tmp_path / "three", tmp_path / "three.onnx").path
+    with pytest.raises(UnconfoundError, match="Leave out --classes"):
+        commands.evaluate(file, new, classes=["c", "b", "a"])

@@ -71,7 +71,9 @@ def test_a_report_holds_no_local_paths(pages, fitted, listing):
 
 def test_an_adjusted_model_says_so_first(fitted):
     model = copy.deepcopy(fitted.model)
-    model.record = replace(model.record, recipe=model.record.recipe.taking(adjust=True))
+    model.record = replace(
+        model.record, recipe=model.record.recipe.taking(adjust=True), adjusted_for=["colour"]
+    )
     page = fit_report(model, gather_evidence(fitted))
     assert words(page, "h1").startswith("This model was adjusted to lean less on colour")
 

@@ -73,8 +73,12 @@ def evaluate(
     given = read_labelled(*(data if isinstance(data, tuple) else [data]), hints=hints)
     given = replace(given, inputs=decoded_with(given.inputs, loaded.decoding))
     examples = evaluation_part(given)
-    for one in filter(None, (loaded, other)):
-        refuse_unknown_labels(examples, one)
+    refuse_unknown_labels(examples, loaded)
+    if other is not None:
+        try:
+            refuse_unknown_labels(examples, other)
+        except UnconfoundError as error:
+            raise UnconfoundError(f"--against {against}: {error}") from error
     by = [attribute_named(name, examples, "--by") for name in ([by] if isinstance(by, str) else by)]
     positive = loaded.decision.aims.positive if positive is None else str(positive)
     if positive is not None:

@@ -72,14 +72,17 @@ def refuse_unused(
 ) -> None:
     """A flag that none of the models would read is a mistake."""
     paths = [Path(one).expanduser() for one in models if isinstance(one, str | os.PathLike)]
-    if any(map(is_onnx, paths)):
+    if (classes is None and not preprocess) or any(map(_is_foreign_onnx, paths)):
         return
     if preprocess:
         raise UnconfoundError(
-            "--preprocess is for ONNX files: other models prepare their own images. Leave it out."
+            "--preprocess is for someone else's ONNX file: other models prepare their own images. "
+            "Leave it out."
         )
     if classes is not None and len(paths) == len(models) and not any(map(_is_hugging_face, paths)):
-        raise UnconfoundError("A model that fit wrote knows its classes. Leave out --classes.")
+        raise UnconfoundError(
+            "A model that unconfound wrote knows its classes. Leave out --classes."
+        )
 
 
 def refuse_unknown_labels(examples: "Examples", model: Predictor) -> None:
@@ -117,6 +120,12 @@ def is_onnx(path: Path) -> bool:
     """By its suffix, or because it is a file: all other models are folders."""
     is_bare_file = not path.suffix and path.is_file()
     return is_bare_file or (path.suffix.lower() in (".onnx", ".ort") and not path.is_dir())
+
+
+def _is_foreign_onnx(path: Path) -> bool:
+    from unconfound.export.runtime import is_ours, open_file
+
+    return is_onnx(path) and not is_ours(open_file(path))
 
 
 def _is_hugging_face(path: Path) -> bool:

@@ -114,7 +114,7 @@ class Session:
         cpu = f"a CPU with {torch.backends.cpu.get_cpu_capability()}"
         record["hardware"] = cpu if device.type == "cpu" else device.type
         files = {run.path.name: json.dumps(record | run.identity, indent=1)}
-        OutputFolder(run.folder, overwrite=True).write(files, protected=True)
+        OutputFolder(run.folder).write(files, protected=True)
 
     def scores(self, run: Run) -> dict[str, Scores]:
         benchmark, config = self.benchmark, run.config

@@ -50,7 +50,9 @@ class ShiftedPrior(Benchmark):
         "csg-ind is Eq. 3 in full. csg-ind-default weights log pi by 0, as fit does.",
     )
     profiles: ClassVar = {
-        "default": replace(_PROFILE, settings={**_PROFILE.settings, "y_deviation": _Y_NOISE})
+        "default": replace(
+            _PROFILE, settings={**_PROFILE.settings, "y_deviation": _Y_NOISE}, with_target={}
+        )
     }
     metrics: ClassVar = {
         "error": Metric("Mean squared error", is_fraction=False),

@@ -247,6 +247,8 @@ def _class_level(root: Path, folders: list[_Folder]) -> int:
         if 2 * sum(bool(_DOMAIN.search(words(name))) for name in _at(folders, level))
         < len(_at(folders, level))
     ]
+    if likely == [0, 1] and all(len(name) == 1 and name.isalpha() for name in _at(folders, 0)):
+        return 1  # Sites are often called a and b.
     if len(levels) < 2 or len(likely) == 1:
         return (likely or levels or [0])[0]
     choices = " or ".join(some_of(sorted(_at(folders, level)), 4) for level in levels)

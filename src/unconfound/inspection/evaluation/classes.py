@@ -76,7 +76,8 @@ class Evaluation(BaseEvaluation):
     ) -> Self:
         decision = decision or Decision()
         is_kept = len(classes) <= max(_FEW_CLASSES, _MOST_PROBABILITIES / len(examples))
-        pieces = [(*decision.decide(p, classes), p if is_kept else p[:0]) for p in probabilities]
+        none = np.empty((0, len(classes)))
+        pieces = [(*decision.decide(p, classes), p if is_kept else none) for p in probabilities]
         predicted, confidence, is_answered, kept = map(np.concatenate, zip(*pieces, strict=True))
         return cls(
             examples,

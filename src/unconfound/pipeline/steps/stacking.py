@@ -40,7 +40,7 @@ class Stacking(Step):
         recipe, held_out = state.recipe, state.held_out
         if recipe.value(self.name) is not True or held_out.heads is None:
             return None
-        shares = fit_shares(self.setup, recipe, held_out, self._prior())
+        shares = fit_shares(held_out, offsets_of(self.setup, recipe, held_out), self._prior())
         listed = listed_shares(self.setup.frontend.preprocessing.blocks, shares)
         weighed = recipe.taking(weigh=tuple(round(share, 3) for share in shares.tolist()))
         return Proposal(weighed, f"Weighed on held-out images, the heads count: {listed}.")
@@ -62,19 +62,23 @@ class Stacking(Step):
         return prior / prior.sum()
 
 
+def offsets_of(setup: Setup, recipe: Recipe, held_out: HeldOut) -> Tensor:
+    """What the recipe's adjustment adds to these logits."""
+    if not recipe.value("adjust"):
+        return torch.zeros_like(held_out.logits)
+    return setup.covariates.offsets(recipe.ignore, setup.data.fold)[held_out.rows]
+
+
 def listed_shares(blocks: Iterable[str], shares: Tensor) -> str:
     parts = zip(blocks, shares / shares.sum(), strict=True)
     return ", ".join(f"{name} {share:.0%}" for name, share in parts)
 
 
 @torch.enable_grad()
-def fit_shares(setup: Setup, recipe: Recipe, held_out: HeldOut, prior: Tensor) -> Tensor:
+def fit_shares(held_out: HeldOut, offsets: Tensor, prior: Tensor) -> Tensor:
     """Stacking: the shares under which the labels are likeliest, given what the cues say."""
     heads, label = held_out.heads, held_out.label
     assert heads is not None
-    offsets = torch.zeros_like(held_out.logits)
-    if recipe.value("adjust"):
-        offsets = setup.covariates.offsets(recipe.ignore, setup.data.fold)[held_out.rows]
     counts = heads.new_tensor(held_out.task.class_counts(label.numpy()))
     weights = 1 / counts[label] if len(counts) else torch.ones(len(label))
     weights = weights / weights.sum()

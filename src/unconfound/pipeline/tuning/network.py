@@ -95,6 +95,7 @@ def train_network(
         data = replace(data, offset=None)  # Drawn alike, the cells leave no tie to adjust for.
 
     epochs = epochs_for(setup.settings.tuning_steps, len(feed))
+    epochs = min(epochs, setup.config.settings.get("epochs") or epochs)
     task = replace(setup.frontend.preprocessing.task(setup.data.task), regime="finetune")
     network = TunedNetwork(backbone, task)
     run = Run(network, data, replace(TRAINING, epochs=epochs), setup.config.seed)

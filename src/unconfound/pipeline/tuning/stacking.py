@@ -12,7 +12,7 @@ from unconfound.pipeline.cross_validation import enough_folds
 from unconfound.pipeline.datasets import Datasets
 from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.steps import HeldOut
-from unconfound.pipeline.steps.stacking import fit_shares, listed_shares
+from unconfound.pipeline.steps.stacking import fit_shares, listed_shares, offsets_of
 from unconfound.pipeline.trainer import Trained, Trainer
 from unconfound.pipeline.tuning.changes import (
     UNSTABLE,
@@ -95,7 +95,7 @@ def _shares(trainer: Trainer, tuning: Tuning, trained: Trained, strengths: Stren
     heads = torch.cat([method.head_logits(x).cpu() for f in feeds for x in f.chunks()], dim=1)
     rows = rows.repeat(2)
     held_out = HeldOut(rows, heads.mean(0), setup.data.label[rows], heads, setup.data.task)
-    return fit_shares(setup, recipe, held_out, tuning.shares)
+    return fit_shares(held_out, offsets_of(setup, recipe, held_out), tuning.shares)
 
 
 def _reasons(strengths: Strengths, moved: float | None) -> list[str]:
