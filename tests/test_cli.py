@@ -182,7 +182,7 @@ def test_auto_resumes_after_a_kill_to_the_same_model(cli, data, tmp_path):
         ).read_bytes()
     status, _, err = cli(*command("resumed", "--resume"))
     assert status == 0 and "already finished" in err
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["resumed", "unbroken"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["resumed", "unbroken", "val"]
 
 
 def test_ctrl_c_says_how_to_go_on(cli, data, tmp_path, monkeypatch):

@@ -27,7 +27,7 @@ def test_scikit_learns_checks(estimator, check):
 
 
 def test_the_interval_holds_nine_values_in_ten_and_is_saved(tmp_path):
-    regressor = Regressor("erm", epochs=8, settings=QUICK | {"val_fraction": 0.5}).fit(*line(1000))
+    regressor = Regressor("erm", epochs=30, settings=QUICK | {"val_fraction": 0.5}).fit(*line(1000))
     regressor.save(tmp_path / "model")
     X, y = line(2000, seed=1)
     low, high = Regressor.load(tmp_path / "model").predict_interval(X).T

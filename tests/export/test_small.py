@@ -9,9 +9,17 @@ from unconfound import Classifier, ExportedModel, Regressor, UnconfoundError, co
 from unconfound.training import loop
 
 LABELS = np.arange(72) % 2
-PIXELS = toy.objects_on_backgrounds(LABELS, np.arange(72) // 2 % 2)
+
+
+def red_or_blue(places, seed=0):
+    pixels = toy.objects_on_backgrounds(0 * LABELS, places, seed=seed)
+    tints = np.array([(1, 0.4, 0.2), (0.2, 0.6, 1)])[LABELS][:, None, None]
+    return np.where(pixels > 170, pixels * tints, pixels).astype(np.uint8)
+
+
+PIXELS = red_or_blue(np.arange(72) // 2 % 2)
 QUICK = {"epochs": 40, "checks": 1, "baseline": False, "precision": "float32"}
-STUDENT = {"side": 84, "steps": 60, "lr": 5e-3}
+STUDENT = {"side": 42, "steps": 60, "lr": 5e-3}
 
 pytestmark = pytest.mark.filterwarnings("ignore::unconfound.UnconfoundWarning")
 
@@ -24,7 +32,9 @@ def backbone(tmp_path_factory):
 @pytest.fixture(scope="module")
 def teacher(backbone, tmp_path_factory):
     out = tmp_path_factory.mktemp("teacher") / "model"
-    Classifier("erm", backbone, settings=QUICK | {"views": True}).fit(PIXELS, LABELS, out=out)
+    Classifier("erm", backbone=backbone, settings=QUICK | {"views": True}).fit(
+        PIXELS, LABELS, out=out
+    )
     return out
 
 
@@ -50,9 +60,10 @@ def test_it_resumes_agrees_and_flags_the_unfamiliar(teacher, backbone, tmp_path,
     exported = export(teacher, tmp_path / "small.onnx", backbone, resume=True)
     assert taken[:5] == [0, 1, 2, 2, 3]
     assert [path.name for path in tmp_path.iterdir()] == ["small.onnx"]
-    assert "background" in exported.small.changes and "held-back" in exported.text()
+    assert "style" not in exported.small.changes and "background" in exported.small.changes
+    assert "held-back" in exported.text()
 
-    small, new = ExportedModel(exported.path), toy.objects_on_backgrounds(LABELS, LABELS, seed=1)
+    small, new = ExportedModel(exported.path), red_or_blue(LABELS, seed=1)
     assert np.mean(np.array(small.predict(new)) == LABELS.astype(str)) > 0.9
     noise = np.random.default_rng(0).integers(256, size=(1, 84, 84, 3), dtype=np.uint8)
     details = commands.predict(exported.path, [*new[:20], *noise], details=True)
@@ -62,8 +73,10 @@ def test_it_resumes_agrees_and_flags_the_unfamiliar(teacher, backbone, tmp_path,
 @pytest.mark.parametrize("estimator", [Regressor, Classifier])
 def test_it_serves_a_number_and_several_labels(estimator, backbone, tmp_path):
     y = LABELS * 2.5 if estimator is Regressor else np.column_stack([LABELS, 1 - LABELS])
-    y = y + np.arange(72) % 7 / 7 if estimator is Regressor else y
-    model = estimator("erm", backbone, settings=QUICK).fit(PIXELS, y, out=tmp_path / "model")
+    y = y + np.arange(72) % 7 / 3 if estimator is Regressor else y
+    model = estimator("erm", backbone=backbone, settings=QUICK).fit(
+        PIXELS, y, out=tmp_path / "model"
+    )
     small = ExportedModel(export(tmp_path / "model", tmp_path / "small.onnx", backbone).path)
     if estimator is Regressor:
         assert np.abs(small.predict(PIXELS) - model.predict(PIXELS)).mean() < 0.5

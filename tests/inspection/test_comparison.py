@@ -54,7 +54,7 @@ def test_against_compares_by_class_and_group_and_lists_disagreements(tmp_path):
 def test_errors_name_the_model_or_the_flag_that_is_at_fault(tmp_path):
     images, labels = toy.bars(18, side=8)
     for name, rows in (("three", labels < 3), ("two", labels < 2)):
-        classifier = Classifier("erm", "mlp", epochs=1, settings=toy.TINY)
+        classifier = Classifier("erm", backbone="mlp", epochs=1, settings=toy.TINY)
         classifier.fit(images[rows], labels[rows], out=tmp_path / name)
     new = toy.bars(9, side=8, seed=1)
     with pytest.raises(UnconfoundError, match=r"--against .*two: "):

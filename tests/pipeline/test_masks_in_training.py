@@ -32,11 +32,13 @@ def test_masks_change_what_is_trained_on_but_not_what_is_scored(photos, tmp_path
         seen.append((datasets.for_training(()).x(rows), datasets.for_scoring((), rows).x(rows)))
     assert not seen[0][0].allclose(seen[1][0]) and seen[0][1].equal(seen[1][1])
 
-    Classifier("erm", backbone, masks=masks, settings=settings).fit(photos, out=tmp_path / "model")
+    Classifier("erm", backbone=backbone, masks=masks, settings=settings).fit(
+        photos, out=tmp_path / "model"
+    )
     assert len(Classifier.load(tmp_path / "model").predict(photos)) == 16
     assert str(masks) not in (tmp_path / "model" / "model.json").read_text()
 
 
 def test_masks_without_views_are_refused(photos, tmp_path):
     with pytest.raises(UnconfoundError, match="leave out --masks"):
-        Classifier("erm", "cnn", masks=tmp_path / "masks").fit(photos)
+        Classifier("erm", backbone="cnn", masks=tmp_path / "masks").fit(photos)

@@ -8,8 +8,8 @@ import toy
 from unconfound import Classifier, UnconfoundError
 from unconfound.pipeline import small_photos
 
-LABELS = np.arange(120) % 2
-PIXELS = toy.objects_on_backgrounds(LABELS, np.arange(120) // 2 % 3, side=48)
+LABELS = np.arange(120) % 3
+PIXELS = toy.objects_on_backgrounds(np.arange(120) // 3 % 2, LABELS, side=28)
 UNTRAINED = {"epochs": 1, "checks": 1, "lr": 1e-12, "baseline": False}
 
 pytestmark = pytest.mark.filterwarnings("ignore::unconfound.UnconfoundWarning")
@@ -23,7 +23,7 @@ def pretrained(tmp_path, monkeypatch):
 
 
 def backbone_of(**options):
-    classifier = Classifier(**options).fit(PIXELS, LABELS)
+    classifier = Classifier(keep="colour,border,brightness", **options).fit(PIXELS, LABELS)
     return classifier._model.frontend.preprocessing.backbone, classifier.record_
 
 

@@ -17,7 +17,14 @@ from unconfound.training import loop
 
 LABELS = np.arange(48) % 2
 PIXELS = toy.objects_on_backgrounds(LABELS, np.arange(48) // 2 % 2)
-QUICK = {"epochs": 20, "checks": 1, "baseline": False, "precision": "float32", "tuning_steps": 6}
+QUICK = {
+    "epochs": 100,
+    "checks": 1,
+    "baseline": False,
+    "precision": "float32",
+    "tuning_steps": 6,
+    "lr": 0.02,
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore::unconfound.UnconfoundWarning")
 
@@ -44,7 +51,8 @@ def test_a_tuned_model_is_an_ordinary_one(tuned, tmp_path):
     files = sorted(toy.write_folder(tmp_path / "new", PIXELS[:4], LABELS[:4]).glob("*/*"))
     together = model.predict_proba(files)
     np.testing.assert_allclose(model.predict_proba(files[:1]), together[:1], atol=1e-5)
-    np.testing.assert_allclose(commands.predict(tuned, files).probabilities, together, atol=1e-4)
+    predicted = commands.predict(tuned, files, probabilities=True)
+    np.testing.assert_allclose(predicted.probabilities, together, atol=1e-4)
     exported = ExportedModel(commands.export(tuned, tmp_path / "model.onnx").path)
     np.testing.assert_allclose(exported.predict_proba(files), together, atol=1e-4)
     explained = commands.explain(tuned, files[:1], tmp_path / "why", copies=1)
@@ -80,14 +88,14 @@ def test_a_change_that_erases_the_label_or_is_kept_is_left_out(backbone):
     assert "sharpness" not in borne and borne["orientation"] == 1
 
 
-@pytest.mark.parametrize("moved", [0.05, 0.9])
+@pytest.mark.parametrize("moved", [0.25, 4])
 def test_auto_tunes_only_where_the_frozen_answers_move(backbone, moved, monkeypatch):
     monkeypatch.setattr(stacking, "instability", lambda *_: moved)
     record = Classifier(backbone=backbone, settings=QUICK).fit(PIXELS, LABELS).record_
-    assert record["recipe"].get("tune", False) == (moved > 0.5)
-    assert f"{moved:.0%}" in " ".join(record["auto"]["reasons"])
+    assert record["recipe"].get("tune", False) == (moved > 1)
+    assert f"{moved**0.5:.2f} times" in " ".join(record["auto"]["reasons"])
     (chosen,) = (row["name"] for row in record["auto"]["candidates"] if row["chosen"])
-    assert ("tuned" in chosen) == (moved > 0.5)
+    assert ("tuned" in chosen) == (moved > 1)
 
 
 def test_a_number_can_be_tuned_for(backbone):

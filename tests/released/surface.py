@@ -137,7 +137,7 @@ def output_surface(folder):
     target = write_shapes(folder / "target", 10, confounded=False)
     for seed, site in enumerate(("a", "b"), start=2):
         write_shapes(folder / "test" / site, 4, seed=seed)
-    small = ["--epochs=2", "--set=widths=8", "--backbone=mlp"]
+    small = ["--epochs=2", "--set=widths=8", "--backbone=mlp", "--set=gallery=300"]
     run("fit", data, "--out", model, "--ignore=colour", *small)
     saved = json.loads((model / "model.json").read_text())
     vectors = np.random.default_rng(0).normal(size=(40, 3))

@@ -1,4 +1,4 @@
-"""A frozen backbone's float32 matrix products, in oneDNN."""
+"""A backbone's float32 matrix products, in oneDNN."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

@@ -30,6 +30,17 @@ def randomised_acquisition(strengths: Strengths, size: Size) -> Intervention:
     return Intervention(tuple(acting), size, transforms, repr((_VERSION, acting, size)), "acquired")
 
 
+def some_changes(
+    pixels: Tensor, strengths: Strengths, share: float, generator: Generator
+) -> Tensor:
+    """Each change is made to its own random `share` of the images."""
+    pixels = pixels.clone()
+    for name in (name for name in CHANGES if strengths.get(name)):
+        if (rows := torch.rand(len(pixels), generator=generator) < share).any():
+            pixels[rows] = CHANGES[name](pixels[rows], generator, strengths[name]).clamp(0, 1)
+    return pixels
+
+
 def _orientation(pixels: Tensor, generator: Generator, strength: float) -> Tensor:
     """A turn of up to 20 degrees, and at full strength a mirror."""
     angle = _uniform(pixels, generator, strength * math.radians(20)).flatten()

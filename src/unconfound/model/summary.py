@@ -63,6 +63,8 @@ def balanced_sentences(record: Record) -> list[str]:
         f"{metric.shown(found.accuracy)} (about {' to '.join(ends)}; {found.counter_examples} "
         f"counter-examples among {found.count} held-out images)."
     ]
+    if record.recipe.value("tune"):
+        lines.append("That is cross-validated on the frozen heads alone, without the tuned one.")
     if found.untested:
         lines.append(f"{_quoted(found.untested)} had no counter-example, so it may be too good.")
     return lines

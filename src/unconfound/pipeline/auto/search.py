@@ -68,8 +68,8 @@ def choose(trainer: Trainer, recipe: Recipe, audit: Audit | None) -> Decision:
     refit &= not aims_of(setup.config).needs_labels
     if refit:
         reasons.append(
-            "The saved model is trained on all the images. The validation figures are from "
-            "before that."
+            "The saved model's frozen heads are trained on all the images. The validation figures "
+            "are from before that."
         )
     ordinary = {row.name: row.ordinary for row in table}
     cost = (

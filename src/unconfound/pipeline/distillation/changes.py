@@ -10,16 +10,17 @@ from torch.nn import functional as F
 from unconfound.backbones.views.objectness import object_masks
 from unconfound.console import progress
 from unconfound.cues import Intervention
-from unconfound.cues.acquisition import CHANGES
+from unconfound.cues.acquisition import CHANGES, some_changes
 from unconfound.cues.sample import to_bytes
 from unconfound.data.images import Images
 from unconfound.data.sources import ArrayImages
 from unconfound.model.model import Model
-from unconfound.pipeline.tuning.changes import UNSTABLE, movement
+from unconfound.pipeline.tuning.changes import movement
 from unconfound.training.devices import generator
 
 _MASK_SIZE = (36, 36)
 _TRIED_ON = 32
+_MOST_MOVEMENT = 0.3
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Changes:
             for name in names:
                 changed = cls((name,), objects, None).copies(teacher, images, rows, share=1)
                 moved = torch.from_numpy(np.concatenate([*teacher.apply(teacher.logits, changed)]))
-                if movement(task.mean(logits[rows]), task.mean(moved)) <= UNSTABLE:
+                if movement(task.mean(logits[rows]), task.mean(moved)) <= _MOST_MOVEMENT:
                     borne.append(name)
                 advance(1)
         return cls(tuple(borne), objects, ignored)
@@ -56,19 +57,12 @@ class Changes:
         self, pixels: Tensor, rows: Tensor, generator: torch.Generator, share: float = 0.5
     ) -> Tensor:
         pixels = self.ignored(pixels, generator) if self.ignored else pixels.clone()
-        for name in self.names:
-            is_changed = torch.rand(len(pixels), generator=generator) < share
-            if not is_changed.any():
-                continue
-            if name == "background":
-                assert self.objects is not None
-                changed = _on_other_backgrounds(pixels, self.objects[rows])[is_changed]
-            elif name == "style":
-                changed = _drawn(pixels[is_changed], generator)
-            else:
-                changed = CHANGES[name](pixels[is_changed], generator, 1.0)
-            pixels[is_changed] = changed.clamp(0, 1)
-        return pixels
+        is_moved, is_drawn = torch.rand(2, len(pixels), generator=generator) < share
+        if "background" in self.names and self.objects is not None:
+            pixels[is_moved] = _on_other_backgrounds(pixels, self.objects[rows.cpu()])[is_moved]
+        if "style" in self.names and is_drawn.any():
+            pixels[is_drawn] = _drawn(pixels[is_drawn], generator)
+        return some_changes(pixels, dict.fromkeys(self.names, 1.0), share, generator)
 
     def copies(self, teacher: Model, images: Images, rows: Tensor, share: float = 0.5) -> Images:
         """One fixed changed copy of each of these rows, at the teacher's size."""

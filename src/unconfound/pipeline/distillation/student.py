@@ -23,12 +23,11 @@ from unconfound.pipeline.tuning.network import (
     TRAINING,
     TunedNetwork,
     epochs_for,
-    resized,
     with_room_to_zoom,
 )
 from unconfound.settings import setting
 from unconfound.training.batches import TrainingSet
-from unconfound.training.feeds import Feed, PixelStore
+from unconfound.training.feeds import PixelFeed, PixelStore
 from unconfound.training.loop import Run
 
 _MOST_FOR_FAMILIARITY = 2000
@@ -38,8 +37,8 @@ _MOST_FOR_FAMILIARITY = 2000
 class StudentSettings:
     side: int = setting(SIDE, "The side of the student's images.", at_least=16, at_most=512)
     steps: int = setting(400, "For 300 images, growing as the root of the count.", at_least=1)
-    lr: float = setting(4e-4, "The learning rate of the student's head.", above=0)
-    backbone_lr_factor: float = setting(0.1, "The backbone's share of that.", at_least=0)
+    lr: float = setting(2e-4, "The learning rate of the student's head.", above=0)
+    backbone_lr_factor: float = setting(0.15, "The backbone's share of that.", at_least=0)
 
 
 class Student(TunedNetwork):
@@ -47,29 +46,18 @@ class Student(TunedNetwork):
 
     needs = Needs()
 
-    def __init__(self, encoder: Tunable, task: Task, name: str, spread: float) -> None:
-        super().__init__(encoder, task)
+    def __init__(
+        self, encoder: Tunable, task: Task, changes: Changes, name: str, spread: float
+    ) -> None:
+        super().__init__(encoder, task, lambda b: changes(b.x, b.index, torch.default_generator))
         self.__dict__["name"], self.spread = name, spread
 
     def forward(self, x: Tensor) -> Tensor:
         return self.spread * super().forward(x)
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        error = (self.task.target.scaled(self(batch.x).float()) - batch.label) / self.spread
-        return {"squared_error": error.square().mean()}
-
-
-class _ChangedFeed(Feed):
-    def __init__(self, images: Images, changes: Changes, side: int, device: torch.device) -> None:
-        self.store = PixelStore(images, with_room_to_zoom((side, side)))
-        self.changes, self.side, self.device = changes, side, device
-
-    def __len__(self) -> int:
-        return len(self.store.images)
-
-    def x(self, rows: Tensor) -> Tensor:
-        pixels = self.changes(self.store.read(rows, self.device), rows, torch.default_generator)
-        return resized(pixels, (self.side, self.side))
+        logits = self.task.target.scaled(self.spread * self.on_changed(batch))
+        return {"squared_error": ((logits - batch.label) / self.spread).square().mean()}
 
 
 def distilled(
@@ -93,8 +81,9 @@ def distilled(
     if task.name == "classes":  # Only the differences between their logits count.
         logits = logits - logits.mean(1, keepdim=True)
     spread = float(logits.square().mean().sqrt())
-    student = Student(network, spec.task(task), teacher.method.name, spread)
-    feed = _ChangedFeed(images, changes, network.size[0], teacher.frontend.device)
+    student = Student(network, spec.task(task), changes, teacher.method.name, spread)
+    store = PixelStore(images, with_room_to_zoom(network.size))
+    feed = PixelFeed(store, False, teacher.frontend.device)
     training = replace(
         TRAINING,
         epochs=epochs_for(settings.steps, len(images)),

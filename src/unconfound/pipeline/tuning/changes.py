@@ -1,4 +1,4 @@
-"""Which changes of acquisition the labels' signal bears, and whether a model's answers do."""
+"""Which changes of acquisition the labels' signal bears, and whether frozen features do."""
 
 import numpy as np
 import torch
@@ -10,16 +10,13 @@ from unconfound.cues import IntervenedImages
 from unconfound.cues.acquisition import CHANGES, Strengths, randomised_acquisition
 from unconfound.data.images import Images
 from unconfound.model.recipe import Recipe
-from unconfound.pipeline.inputs import Fold
 from unconfound.pipeline.setup import Setup
-from unconfound.pipeline.trainer import Trainer
 from unconfound.stats.folds import balanced_rows, fold_numbers
 from unconfound.stats.probe import fit_probe, out_of_fold, unit_spread
 from unconfound.training.feeds import PixelFeed, PixelStore
 from unconfound.training.selection import logits_of
 
-UNSTABLE = 0.3  # a `movement`
-_ROWS_FOR_ANSWERS = 64
+_ROWS_FOR_MOVEMENT = 32
 _ROWS_FOR_SIGNAL, _ROWS_PER_CLASS, _MOST_ROWS = 96, 6, 400
 _FOLDS, _RIDGE = 4, 3e-3
 
@@ -38,26 +35,22 @@ def acquired(
     )
 
 
-def instability(trainer: Trainer, recipe: Recipe, folds: list[Fold], strengths: Strengths) -> float:
-    """The `movement` of held-out answers under the changes."""
-    setup, after = trainer.setup, []
-    before: list[Tensor] = []
-    for fold in folds:
-        wanted = _ROWS_FOR_ANSWERS - sum(map(len, before))
-        if wanted > 0:
-            strata, rng = setup.data.strata[fold.val].numpy(), np.random.default_rng(0)
-            rows, trained = (
-                fold.val[balanced_rows(strata, wanted, rng)],
-                trainer.train(recipe, fold),
-            )
-            feed = setup.frontend.feed(acquired(setup, recipe, strengths, rows))
-            before.append(trainer.held_out(trained, rows, recipe.ignore).logits)
-            after.append(logits_of(trained.method, feed))
-    return movement(*(setup.data.task.mean(torch.cat(logits)) for logits in (before, after)))
+def instability(setup: Setup, recipe: Recipe, strengths: Strengths) -> float:
+    """The `movement` of whole images' frozen features under the changes.
+
+    The answers would not show it: on the training site's images they can survive a change that
+    throws the features far from any that the heads have learnt from.
+    """
+    train, rng = setup.data.fold.train, np.random.default_rng(0)
+    rows = train[balanced_rows(setup.data.strata[train].numpy(), _ROWS_FOR_MOVEMENT, rng)]
+    block = setup.frontend.preprocessing.blocks.get("whole", slice(None))
+    changed = setup.frontend.feed(acquired(setup, recipe, strengths, rows))
+    feeds = setup.datasets.for_scoring(recipe.ignore, rows), changed
+    return movement(*(feed.x(torch.arange(len(rows)))[:, block] for feed in feeds))
 
 
 def movement(old: Tensor, new: Tensor) -> float:
-    """Between two answers for each image: 0 if they are the same, and 1 as if shuffled."""
+    """The rows' squared change, as a share of the squared distance between two old rows."""
     return float((new - old).square().sum() / (2 * (old - old.mean(0)).square().sum() + 1e-9))
 
 

@@ -1,22 +1,26 @@
 """The tuned network, and its run through the training loop."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from unconfound.backbones.onednn import OneDnnProducts
 from unconfound.backbones.tunable import Tunable
 from unconfound.console import duration, note
-from unconfound.cues.acquisition import Strengths, randomised_acquisition
+from unconfound.cues.acquisition import Strengths, some_changes
 from unconfound.data.images import Size
 from unconfound.methods.base import Method, Needs, NoSettings, Task
 from unconfound.methods.batch import Batch
 from unconfound.model.recipe import Recipe
 from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.trainer import Trainer
-from unconfound.training.feeds import PixelFeed, PixelStore, SubsetFeed, Transform
+from unconfound.training.feeds import PixelFeed, PixelStore, SubsetFeed
 from unconfound.training.loop import Run
 from unconfound.training.settings import TrainingSettings
 
@@ -25,8 +29,10 @@ _SMOOTHING = 0.1
 _KEPT_PATCHES = 0.6  # in training, which then costs as much less
 _ROOM_TO_ZOOM = 4 / 3
 _USUAL_IMAGES = 300
+# Under every change from the first step, the network can collapse to one answer.
+_FIRST_SHARE, _RAMP = 0.25, 0.3
 TRAINING = TrainingSettings(
-    batch_size=16, lr=2e-3, backbone_lr_factor=0.025, rise=0.15, clip=1.0, checks=1
+    batch_size=16, lr=5e-4, backbone_lr_factor=0.06, rise=0.15, clip=1.0, checks=1
 )
 
 
@@ -36,9 +42,10 @@ class TunedNetwork(Method):
     needs = Needs(balanced_groups=True)
     encoder: Tunable
 
-    def __init__(self, encoder: Tunable, task: Task) -> None:
+    def __init__(self, encoder: Tunable, task: Task, change: Callable[[Batch], Tensor]) -> None:
+        """`change` gives the pixels to learn from, at any size."""
         super().__init__(encoder, task, NoSettings())
-        self.head = nn.Linear(encoder.width, task.n_classes)
+        self.change, self.head = change, nn.Linear(encoder.width, task.n_classes)
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
         # The MLPs hold two thirds of the weights, and a few hundred images need not move them.
@@ -46,16 +53,30 @@ class TunedNetwork(Method):
             parameter.requires_grad_("mlp" not in name or parameter.ndim == 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training:
-            return self.head(self.encoder(x))
-        order = torch.rand(len(x), self.encoder.grid**2, device=x.device).argsort(1)
-        return self.head(self.encoder(x, order[:, : round(_KEPT_PATCHES * order.shape[1])]))
+        return self.head(self.encoder(x))
+
+    def on_changed(self, batch: Batch) -> Tensor:
+        """The logits of changed images, of which some patches are dropped."""
+        device = batch.x.device
+        with torch.autocast(device.type, enabled=False):
+            x = F.interpolate(
+                self.change(batch), self.encoder.size, mode="bilinear", antialias=True
+            )
+        order = torch.rand(len(x), self.encoder.grid**2, device=device).argsort(1)
+        with ExitStack() as kernels:
+            if x.is_cpu:  # With so few tokens, these save 40% of a step, and 25% in float32.
+                kernels.enter_context(sdpa_kernel(SDPBackend.MATH))
+                if not torch.is_autocast_enabled("cpu"):
+                    kernels.enter_context(OneDnnProducts())
+            features = self.encoder(x, order[:, : round(_KEPT_PATCHES * order.shape[1])])
+        with torch.autocast(device.type, enabled=False):
+            return self.head(features.float())
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        logits = self(batch.x)
+        logits = self.on_changed(batch)
         # Label smoothing for any task: each image also gets a little of every other's label.
         of_others = batch.task.log_likelihood(
-            logits.float()[:, None].expand(-1, len(logits), -1), batch.label
+            logits[:, None].expand(-1, len(logits), -1), batch.label
         )
         return {
             "cross_entropy": (1 - _SMOOTHING) * batch.cross_entropy(logits),
@@ -66,10 +87,6 @@ class TunedNetwork(Method):
 def with_room_to_zoom(size: Size) -> Size:
     """The size at which images are changed, for a network of `size`."""
     return round(_ROOM_TO_ZOOM * size[0]), round(_ROOM_TO_ZOOM * size[1])
-
-
-def resized(pixels: Tensor, size: Size) -> Tensor:
-    return F.interpolate(pixels, size, mode="bilinear", antialias=True)
 
 
 def epochs_for(steps: int, images: int) -> int:
@@ -83,12 +100,8 @@ def train_network(
 ) -> TunedNetwork:
     """On the training rows, with the recipe's interventions, offsets and weights."""
     setup, fold = trainer.setup, trainer.setup.data.fold
-    size = with_room_to_zoom(backbone.size)
-    transforms: list[Transform] = (
-        [setup.datasets.intervention(recipe.ignore)] if recipe.ignore else []
-    )
-    transforms += [randomised_acquisition(strengths, size), lambda x, _: resized(x, backbone.size)]
-    store = PixelStore(setup.data.images, size)
+    transforms = [setup.datasets.intervention(recipe.ignore)] if recipe.ignore else []
+    store = PixelStore(setup.data.images, with_room_to_zoom(backbone.size))
     feed = SubsetFeed(PixelFeed(store, False, setup.frontend.device, transforms), fold.train)
     data = replace(trainer.job(recipe, fold).data, feed=feed, group=_cells(setup, recipe))
     if data.group is not None and setup.covariates.attributes:
@@ -97,7 +110,12 @@ def train_network(
     epochs = epochs_for(setup.settings.tuning_steps, len(feed))
     epochs = min(epochs, setup.config.settings.get("epochs") or epochs)
     task = replace(setup.frontend.preprocessing.task(setup.data.task), regime="finetune")
-    network = TunedNetwork(backbone, task)
+
+    def change(batch: Batch) -> Tensor:
+        share = _FIRST_SHARE + batch.progress / _RAMP
+        return some_changes(batch.x, strengths, share, torch.default_generator)
+
+    network = TunedNetwork(backbone, task, change)
     run = Run(network, data, replace(TRAINING, epochs=epochs), setup.config.seed)
     note(
         f"Tuning the backbone takes about {duration(run.estimate_seconds())}. "

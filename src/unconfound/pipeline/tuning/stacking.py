@@ -8,14 +8,12 @@ from torch import Tensor, nn
 from unconfound.cues.acquisition import Strengths
 from unconfound.errors import UnconfoundError
 from unconfound.methods.view_probes import ViewProbes
-from unconfound.pipeline.cross_validation import enough_folds
 from unconfound.pipeline.datasets import Datasets
 from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.steps import HeldOut
 from unconfound.pipeline.steps.stacking import fit_shares, listed_shares, offsets_of
 from unconfound.pipeline.trainer import Trained, Trainer
 from unconfound.pipeline.tuning.changes import (
-    UNSTABLE,
     acquired,
     allowed_changes,
     borne_changes,
@@ -55,22 +53,21 @@ def check_tuning(setup: Setup) -> None:
 
 
 def tune(trainer: Trainer, trained: Trained) -> tuple[Tuning | None, list[str]]:
-    """Tune if the frozen answers move under changes that the labels bear, and say why."""
+    """Tune if changes that the labels bear move an image further than another image lies."""
     setup, recipe, is_asked = trainer.setup, trained.recipe, trainer.setup.settings.tune
-    may_decide = is_asked is None and setup.config.method == "auto"
-    folds = enough_folds(setup) if may_decide else []
-    if not (setup.has_views and recipe.method == ViewProbes.name and (is_asked or folds)):
+    may_decide = is_asked is None and setup.config.method == "auto" and len(setup.data.fold.val)
+    if not (setup.has_views and recipe.method == ViewProbes.name and (is_asked or may_decide)):
         return None, []
 
     # The first look is the cheaper one, and it is enough for photos that the backbones know.
     strengths = allowed_changes(setup)
-    moved = None if is_asked else instability(trainer, recipe, folds, strengths)
-    if moved is None or moved > UNSTABLE:
+    moved = None if is_asked else instability(setup, recipe, strengths)
+    if moved is None or moved > 1:
         backbone = setup.frontend.trainable(SIDE).to(setup.frontend.device).eval()
         strengths = borne_changes(setup, recipe, backbone)
-        moved = None if is_asked else instability(trainer, recipe, folds, strengths)
+        moved = None if is_asked else instability(setup, recipe, strengths)
     reasons = _reasons(strengths, moved)
-    if moved is not None and moved <= UNSTABLE:
+    if moved is not None and moved <= 1:
         return None, reasons
 
     network = train_network(trainer, recipe, backbone, strengths)
@@ -106,9 +103,9 @@ def _reasons(strengths: Strengths, moved: float | None) -> list[str]:
     changes = f"random changes of {', '.join(names)}" if names else "no changes"
     if moved is None:
         return [*lines, f"As you asked, the backbone is tuned under {changes}."]
-    verdict = "So it is tuned under them." if moved > UNSTABLE else "So it is not tuned."
+    verdict = "So the backbone is tuned under them" if moved > 1 else "So nothing is tuned"
     return [
         *lines,
-        f"Under {changes}, the frozen backbone's answers move by {moved:.0%} of what shuffling "
-        f"them would, and tuning is worth its time above {UNSTABLE:.0%}. {verdict}",
+        f"Under {changes}, an image's frozen features move {moved**0.5:.2f} times as far as two "
+        f"images lie apart. {verdict}.",
     ]
