@@ -30,7 +30,7 @@ from unconfound.stats.probe import balanced_weights
 _LABELS, _DRAWS, _FOLDS, _SKEW = 24, 10, 3, 10
 _FROZEN = Row("auto-frozen", "auto", {"tune": False}, product_defaults=True)
 _PLAIN = Row("erm-both", "erm", {"blocks": "whole,words"}, product_defaults=True)
-_AT_TARGET = Row("at-target", None, _FROZEN.settings, product_defaults=True)
+_AT_TARGET = Row("at-target", None, _PLAIN.settings, product_defaults=True)
 
 
 @register_benchmark
@@ -41,7 +41,7 @@ class Sites(Benchmark):
         "The figures are balanced accuracies. The product was developed on these sites.",
         f"The {_LABELS} labels are drawn at random {_DRAWS} times, and the other images scored.",
         "erm-both is plain training on auto's two frozen backbones, and auto-frozen does not tune.",
-        f"at-target is auto-frozen trained at the target site itself, in {_FOLDS} folds.",
+        f"at-target is erm-both trained at the target site itself, in {_FOLDS} folds.",
     )
     metrics: ClassVar = {
         "accuracy": Metric("With no target"),
@@ -76,7 +76,7 @@ class Sites(Benchmark):
         }
 
     def score_untrained(self, config: Config, split: str, test: Examples) -> Scores:
-        config, scores = replace(config, method="auto"), []
+        config, scores = replace(config, method="erm"), []
         for rest, held in fold_rows(fold_numbers(test.labels, None, _FOLDS, config.seed)):
             model = fit_model(read_data(test.subset(rest), None, config), config).model
             scores.append(_balanced_accuracy(model, test.subset(held)))

@@ -11,8 +11,10 @@ from unconfound.cues.acquisition import CHANGES, Strengths, randomised_acquisiti
 from unconfound.data.images import Images
 from unconfound.model.recipe import Recipe
 from unconfound.pipeline.setup import Setup
+from unconfound.pipeline.tuning.network import fast_kernels
 from unconfound.stats.folds import balanced_rows, fold_numbers
 from unconfound.stats.probe import fit_probe, out_of_fold, unit_spread
+from unconfound.training.devices import has_fast_bfloat16
 from unconfound.training.feeds import PixelFeed, PixelStore
 from unconfound.training.selection import logits_of
 
@@ -60,7 +62,7 @@ def borne_changes(setup: Setup, recipe: Recipe, network: Pretrained) -> Strength
     The signal is what a probe can learn from the changed images. Colour may be the label, and a
     blur erases a crack.
     """
-    data, train = setup.data, setup.data.fold.train
+    data, train, device = setup.data, setup.data.fold.train, setup.frontend.device
     strata = data.strata[train].numpy()
     count = np.clip(_ROWS_PER_CLASS * len(np.unique(strata)), _ROWS_FOR_SIGNAL, _MOST_ROWS)
     rows = train[balanced_rows(strata, int(count), np.random.default_rng(0))]
@@ -69,7 +71,12 @@ def borne_changes(setup: Setup, recipe: Recipe, network: Pretrained) -> Strength
 
     def lead(strengths: Strengths) -> tuple[float, float]:
         store = PixelStore(acquired(setup, recipe, strengths, rows), network.size, keep=False)
-        x = unit_spread(logits_of(network, PixelFeed(store, False, setup.frontend.device)).numpy())
+        with (
+            torch.autocast(device.type, torch.bfloat16, has_fast_bfloat16(device)),
+            fast_kernels(device),
+        ):
+            features = logits_of(network, PixelFeed(store, False, device))
+        x = unit_spread(features.float().numpy())
         outputs = len(data.task.names)
         logits = out_of_fold(x, y, folds, lambda r: fit_probe(x[r], y[r], _RIDGE, outputs=outputs))
         return data.task.lead(torch.from_numpy(logits), data.label[rows])

@@ -1,7 +1,7 @@
 """The tuned network, and its run through the training loop."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -63,11 +63,7 @@ class TunedNetwork(Method):
                 self.change(batch), self.encoder.size, mode="bilinear", antialias=True
             )
         order = torch.rand(len(x), self.encoder.grid**2, device=device).argsort(1)
-        with ExitStack() as kernels:
-            if x.is_cpu:  # With so few tokens, these save 40% of a step, and 25% in float32.
-                kernels.enter_context(sdpa_kernel(SDPBackend.MATH))
-                if not torch.is_autocast_enabled("cpu"):
-                    kernels.enter_context(OneDnnProducts())
+        with fast_kernels(device):
             features = self.encoder(x, order[:, : round(_KEPT_PATCHES * order.shape[1])])
         with torch.autocast(device.type, enabled=False):
             return self.head(features.float())
@@ -82,6 +78,17 @@ class TunedNetwork(Method):
             "cross_entropy": (1 - _SMOOTHING) * batch.cross_entropy(logits),
             "smoothing": -_SMOOTHING * of_others.mean(),
         }
+
+
+@contextmanager
+def fast_kernels(device: torch.device) -> Iterator[None]:
+    """On a CPU, with so few tokens, these save 40% of a step in bfloat16 and 25% in float32."""
+    with ExitStack() as kernels:
+        if device.type == "cpu":
+            kernels.enter_context(sdpa_kernel(SDPBackend.MATH))
+            if not torch.is_autocast_enabled("cpu"):
+                kernels.enter_context(OneDnnProducts())
+        yield
 
 
 def with_room_to_zoom(size: Size) -> Size:
