@@ -38,7 +38,7 @@ def export_small(
         raise UnconfoundError(
             f"The small network agrees with the model on {agreement:.0%} of {len(held_back)} "
             f"held-back images, where it needs {least:.0%}, so nothing was written. Give more "
-            "--images, train longer with --set steps=1200, or let it see more with --set side=224."
+            "--images, train longer with --set steps=800, or let it see more with --set side=224."
         )
     when_changed = agrees(teacher, teacher.probabilities(changed), small.probabilities(changed))
     return content, SmallTrial(

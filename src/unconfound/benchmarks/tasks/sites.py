@@ -18,6 +18,8 @@ from unconfound.benchmarks.benchmark import (
 )
 from unconfound.benchmarks.datasets.sampling import fixed_rng
 from unconfound.benchmarks.datasets.sites import PAIRS, read_site
+from unconfound.benchmarks.tasks.trust import Trust, checked, label_interval_scores, range_scores
+from unconfound.commands.evidence import add_reference
 from unconfound.data.examples import Examples
 from unconfound.model import Model
 from unconfound.pipeline.adaptation import adapted
@@ -28,6 +30,7 @@ from unconfound.stats.folds import fold_numbers, fold_rows
 from unconfound.stats.probe import balanced_weights
 
 _LABELS, _DRAWS, _FOLDS, _SKEW = 24, 10, 3, 10
+_OF_CHECK = ("covered", "too_hopeful", "width", "labels_covered", "labels_width")
 _FROZEN = Row("auto-frozen", "auto", {"tune": False}, product_defaults=True)
 _PLAIN = Row("erm-both", "erm", {"blocks": "whole,words"}, product_defaults=True)
 _AT_TARGET = Row("at-target", None, _PLAIN.settings, product_defaults=True)
@@ -47,6 +50,7 @@ class Sites(Benchmark):
         "accuracy": Metric("With no target"),
         "adapted": Metric("After adapt, on the unlabelled target"),
         "labelled": Metric(f"After adapt, with {_LABELS} labels"),
+        **{key: Trust.metrics[key] for key in _OF_CHECK},
     }
     variants = (_FROZEN, _PLAIN, _AT_TARGET)
     rows: ClassVar[tuple[str, ...]] = ("auto", _FROZEN.name, _PLAIN.name, _AT_TARGET.name)
@@ -68,7 +72,11 @@ class Sites(Benchmark):
         for _ in range(_DRAWS):
             few, rest = map(test.subset, np.split(rng.permutation(len(test)), [_LABELS]))
             with_labels.append(_balanced_accuracy(adapted(model, test.inputs, few), rest))
+        add_reference(fitted)
+        found = checked(model, test)
         return {
+            **range_scores(found, test),
+            **label_interval_scores(found.answers, test),
             "accuracy": _balanced_accuracy(model, test),
             "adapted": _balanced_accuracy(adapted(model, test.inputs), test),
             "labelled": fmean(with_labels),

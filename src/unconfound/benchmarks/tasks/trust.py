@@ -106,7 +106,7 @@ class Trust(Benchmark):
             add_reference(fitted)
             scores = _false_alarms(model, self._source(trial)[1])
             foreign = _part(Scenes(self.data, self.profile).test("test"), 0, _SAMPLE)
-            scores["unfamiliar_foreign"] = _check(model, foreign).unfamiliar
+            scores["unfamiliar_foreign"] = checked(model, foreign).unfamiliar
         return scores | score_target(model, test)
 
     def columns(self, by_split: Mapping[str, float]) -> Mapping[str, float]:
@@ -158,24 +158,24 @@ class TrustSites(Trust):
 
 def score_target(model: Model, test: Examples) -> Scores:
     """For a model that has its reference."""
-    found = _check(model, test)
-    after = _range(_check(adapted(model, test.inputs), test), test)
+    found = checked(model, test)
+    after = range_scores(checked(adapted(model, test.inputs), test), test)
     return {
-        **_range(found, test),
+        **range_scores(found, test),
         **{f"{key}_adapted": value for key, value in after.items()},
-        **_random_labels(found.answers, test),
+        **label_interval_scores(found.answers, test),
         "unfamiliar_target": found.unfamiliar,
         **_adapting(model, test),
         **_labelling(model, test, found.to_label),
     }
 
 
-def _check(model: Model, images: Examples) -> Check:
+def checked(model: Model, images: Examples) -> Check:
     reference, embed = Reference.kept_in(model), own_embedder(model)
     return check_inputs(model, images.inputs, reference, embed, _LABELS, reliance=False)
 
 
-def _range(found: Check, test: Examples) -> Scores:
+def range_scores(found: Check, test: Examples) -> Scores:
     accuracy = float(found.answers.are_right(test.labels).mean())
     low, high = found.estimated_accuracy or (0, 1)
     return {
@@ -189,13 +189,13 @@ def _range(found: Check, test: Examples) -> Scores:
 
 def _false_alarms(model: Model, held_out: Examples) -> Scores:
     parts = np.array_split(np.arange(len(held_out)), max(1, len(held_out) // _ALARM_SAMPLE))
-    whole = _check(model, held_out)
-    checks = [whole, *(_check(model, held_out.subset(rows)) for rows in parts if len(parts) > 1)]
+    whole = checked(model, held_out)
+    checks = [whole, *(checked(model, held_out.subset(rows)) for rows in parts if len(parts) > 1)]
     alarms = [found.raises_alarm for found in checks]
     return {"false_alarms": fmean(alarms), "unfamiliar_held_out": whole.unfamiliar}
 
 
-def _random_labels(answers: Answers, test: Examples) -> Scores:
+def label_interval_scores(answers: Answers, test: Examples) -> Scores:
     is_right, confidence = answers.are_right(test.labels), answers.confidence
     draws = fixed_rng("labels").integers(len(test), size=(_DRAWS, _SAMPLE))
     ours = np.array([interval_from_labels(is_right[r], confidence[r], confidence) for r in draws])

@@ -19,13 +19,14 @@ from unconfound.pipeline.tuning.changes import movement
 from unconfound.training.devices import generator
 
 _MASK_SIZE = (36, 36)
+_SHARE, _SHARE_MOVED = 0.3, 0.8
 _TRIED_ON = 32
 _MOST_MOVEMENT = 0.3
 
 
 @dataclass(frozen=True)
 class Changes:
-    names: tuple[str, ...]  # each is made to half of the images
+    names: tuple[str, ...]
     objects: Tensor | None  # N x H x W, where the teacher finds each image's object
     ignored: Intervention | None  # the cues that the teacher was trained without
 
@@ -54,17 +55,19 @@ class Changes:
         return replace(self, objects=None if self.objects is None else self.objects[rows])
 
     def __call__(
-        self, pixels: Tensor, rows: Tensor, generator: torch.Generator, share: float = 0.5
+        self, pixels: Tensor, rows: Tensor, generator: torch.Generator, share: float = _SHARE
     ) -> Tensor:
+        """Each change is made to a `share` of the images, and a new background to most."""
         pixels = self.ignored(pixels, generator) if self.ignored else pixels.clone()
-        is_moved, is_drawn = torch.rand(2, len(pixels), generator=generator) < share
+        draws = torch.rand(2, len(pixels), generator=generator)
+        is_moved, is_drawn = draws[0] < max(share, _SHARE_MOVED), draws[1] < share
         if "background" in self.names and self.objects is not None:
             pixels[is_moved] = _on_other_backgrounds(pixels, self.objects[rows.cpu()])[is_moved]
         if "style" in self.names and is_drawn.any():
             pixels[is_drawn] = _drawn(pixels[is_drawn], generator)
         return some_changes(pixels, dict.fromkeys(self.names, 1.0), share, generator)
 
-    def copies(self, teacher: Model, images: Images, rows: Tensor, share: float = 0.5) -> Images:
+    def copies(self, teacher: Model, images: Images, rows: Tensor, share: float = _SHARE) -> Images:
         """One fixed changed copy of each of these rows, at the teacher's size."""
         pixels = images.pixels(rows.numpy(), teacher.image_size) / 255
         changed = self(pixels, rows, generator("copies", self.names), share)

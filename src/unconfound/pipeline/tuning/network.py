@@ -55,13 +55,15 @@ class TunedNetwork(Method):
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.encoder(x))
 
-    def on_changed(self, batch: Batch) -> Tensor:
-        """The logits of changed images, of which some patches are dropped."""
-        device = batch.x.device
-        with torch.autocast(device.type, enabled=False):
-            x = F.interpolate(
+    def changed_pixels(self, batch: Batch) -> Tensor:
+        with torch.autocast(batch.x.device.type, enabled=False):
+            return F.interpolate(
                 self.change(batch), self.encoder.size, mode="bilinear", antialias=True
             )
+
+    def on_changed(self, batch: Batch) -> Tensor:
+        """The head's outputs for changed images, of which some patches are dropped."""
+        x, device = self.changed_pixels(batch), batch.x.device
         order = torch.rand(len(x), self.encoder.grid**2, device=device).argsort(1)
         with fast_kernels(device):
             features = self.encoder(x, order[:, : round(_KEPT_PATCHES * order.shape[1])])
