@@ -1,5 +1,6 @@
 """The code samples in the README and the docs run, and their links lead somewhere."""
 
+import importlib
 import json
 import re
 import shlex
@@ -18,6 +19,7 @@ from unconfound.cli import run
 from unconfound.cli.app import app
 from unconfound.cli.arguments import comma_list, parse_settings
 
+server_run = importlib.import_module("unconfound.server.run")
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 GUIDE = ROOT / "docs" / "guide.md"
@@ -28,6 +30,9 @@ TOO_LONG_TO_RUN = ("bench", "demo")  # These have tests of their own. Their name
 def _brief_training(monkeypatch):
     """These tests show that the samples run. Others show that the models learn."""
     monkeypatch.setattr("unconfound.training.settings._MOST_EPOCHS", 5)
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
+    listen = server_run._listen
+    monkeypatch.setattr(server_run, "_listen", lambda host, _: listen(host, 0))
 
 
 def blocks(page, language):
@@ -47,8 +52,8 @@ def run_commands(page):
         if arguments[0] in TOO_LONG_TO_RUN:
             check_without_running(arguments)
         else:
-            if "--target-labels" in arguments:
-                label_as_a_user_would(Path(arguments[arguments.index("--target-labels") + 1]))
+            if "--labels" in arguments:
+                label_as_a_user_would(Path(arguments[arguments.index("--labels") + 1]))
             assert run(arguments) == 0, shlex.join(arguments)
 
 
@@ -70,6 +75,10 @@ def check_without_running(arguments):
 def lay_out(folder):
     for name, seed in (("photos", 0), ("test-photos", 1), ("new-photos", 2)):
         toy.write_folder(folder / name, *toy.bars(count=36, side=8, seed=seed))
+    toy.write_folder(folder / "next-lab", *toy.bars(count=36, side=8, seed=3))
+    files = enumerate(sorted(folder.glob("photos/*/*")))
+    rows = [f"{file},{file.parent.name},{'ab'[number % 2]}\n" for number, file in files]
+    (folder / "cells.csv").write_text("path,label,site\n" + "".join(rows))
     Image.fromarray(toy.bars(count=1)[0][0]).save(folder / "photo.jpg")
 
 
@@ -102,9 +111,16 @@ def test_a_wrong_command_in_a_page_would_be_noticed(line):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    def exists(name, anchor):
+        file = page.parent / name if name else page
+        if not (anchor and file.exists()):
+            return file.exists()
+        headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.M)
+        return anchor in (re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings)
+
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not exists(*link)] == []
 
 
 BENCHMARK_WITH_GROUPS = """

@@ -1,4 +1,4 @@
-"""Image classifiers that stay right when the background, colour or style changes."""
+"""Image classifiers that stay right when the site, background, colour or style changes."""
 
 from typing import TYPE_CHECKING
 

@@ -55,7 +55,7 @@ def test_each_kind_of_column_gets_its_verdict(audited):
 def test_the_text_and_the_page_say_what_to_collect_and_what_cannot_be_told(audited):
     examples, audit = audited
     text, page = " ".join(audit.text().split()), audit_report(audit, examples)
-    assert "cat 72 8 dog 8 72" in text and "collect 12 more of 'cat' with where south" in text
+    assert "cat 72 8 dog 8 72" in text and "collect 12 more of 'cat' with where = south" in text
     assert "cannot be told apart" in text and "cannot be told apart" in page
     assert "&lt;b&gt;north" in page and "<b>north" not in page
     assert next(cue for cue in audit.cues if cue.name == "colour").explained_by

@@ -139,7 +139,7 @@ class AttributeFinding:
                 f"told apart in them: {pairs}."
             )
         if wanted := self.collect:
-            parts = [f"{w.count} more of '{w.label}' with {self.name} {w.value}" for w in wanted]
+            parts = [f"{w.count} more of '{w.label}' with {self.name} = {w.value}" for w in wanted]
             lines.append(f"To break the tie, collect {some_of(parts, 6)}.")
         return lines
 

@@ -42,7 +42,7 @@ def audit(
         target: Unlabelled images from where the model will run.
         out: Folder for an HTML report and the list of suspect labels.
         seed: Seed of the cross-validation.
-        backbone: The DINOv2 that finds the object. 'none' audits pixels alone, with no download.
+        backbone: The ViT that finds the object. 'none' audits pixels alone, with no download.
         words: The SigLIP model that names what is found, or 'none'.
         concept: A suspect in your own words, such as 'a ruler'. Repeat it for more.
         predictions: A model's answers for DATA, as predict writes them. Finds its weak slices.

@@ -177,6 +177,10 @@ def _export_small(
         "settings": vars(settings),
         "version": __version__,
     }
+    if teacher.decision.aims.needs_labels or teacher.task.name == "number":
+        note(
+            "The file keeps the model's thresholds or intervals. Evaluate it to see that they hold."
+        )
     with checkpoints(file.path, job, resume, overwrite) as folder:
         changes, learnt = Changes.borne_by(teacher, images, logits), images.subset(rest.numpy())
         lessons = learnt, logits[rest], changes.of_rows(rest)

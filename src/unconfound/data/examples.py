@@ -42,10 +42,9 @@ class Examples:
         arrays: dict[str, Any] = {
             name: own[rows] for name, own in vars(self).items() if isinstance(own, np.ndarray)
         }
-        attributes = {name: column[rows] for name, column in self.attributes.items()}
-        return replace(
-            self, **arrays | {"inputs": take(self.inputs, rows), "attributes": attributes}
-        )
+        arrays["inputs"] = take(self.inputs, rows)
+        arrays["attributes"] = {name: column[rows] for name, column in self.attributes.items()}
+        return replace(self, **arrays)
 
 
 def join_examples(parts: Sequence[Examples]) -> Examples:

@@ -9,8 +9,7 @@ from unconfound.data.checking import find_bad
 from unconfound.data.clusters import cluster_numbers, copy_numbers
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
-
-_GROUPS_LIKE_SUBJECTS = 5  # for each class; styles and backgrounds are fewer
+from unconfound.data.subjects import are_like_subjects
 
 
 def leaked_rows(examples: Examples) -> np.ndarray:
@@ -50,12 +49,10 @@ def with_groups_as_subjects(examples: Examples) -> Examples:
     if examples.groups is None or examples.subjects is not None or examples.task != "classes":
         return examples
     groups, labels = examples.groups.tolist(), examples.labels.tolist()
-    count = len(set(groups))
-    are_many = _GROUPS_LIKE_SUBJECTS * len(set(labels)) <= count < len(groups)
-    if not are_many or len(set(zip(groups, labels, strict=True))) != count:
+    if not are_like_subjects(groups, labels):
         return examples
     note(
-        f"Each of the {count:,} groups has one class, so they count as subjects. "
+        f"Each of the {len(set(groups)):,} groups has one class, so they count as subjects. "
         "If they are none, add --subject-column none."
     )
     return replace(examples, subjects=examples.groups)
