@@ -6,6 +6,7 @@ import tiny_backbones
 import toy
 
 from unconfound import Classifier, ExportedModel, Regressor, UnconfoundError, commands
+from unconfound.pipeline.distillation.student import Student
 from unconfound.training import loop
 
 LABELS = np.arange(72) % 2
@@ -19,7 +20,7 @@ def red_or_blue(places, seed=0):
 
 PIXELS = red_or_blue(np.arange(72) // 2 % 2)
 QUICK = {"epochs": 40, "checks": 1, "baseline": False, "precision": "float32"}
-STUDENT = {"side": 42, "steps": 60, "lr": 5e-3}
+STUDENT = {"side": 42, "steps": 30, "lr": 2e-3}
 
 pytestmark = pytest.mark.filterwarnings("ignore::unconfound.UnconfoundWarning")
 
@@ -66,8 +67,8 @@ def test_it_resumes_agrees_and_flags_the_unfamiliar(teacher, backbone, tmp_path,
     small, new = ExportedModel(exported.path), red_or_blue(LABELS, seed=1)
     assert np.mean(np.array(small.predict(new)) == LABELS.astype(str)) > 0.9
     noise = np.random.default_rng(0).integers(256, size=(1, 84, 84, 3), dtype=np.uint8)
-    details = commands.predict(exported.path, [*new[:20], *noise], details=True)
-    assert details.unfamiliar[-1] and np.mean(details.unfamiliar[:-1]) < 0.3
+    flags = commands.predict(exported.path, [*new[:20], *noise], details=True).answers["unfamiliar"]
+    assert flags[-1] and np.mean(flags[:-1]) < 0.3
 
 
 @pytest.mark.parametrize("estimator", [Regressor, Classifier])
@@ -84,7 +85,8 @@ def test_it_serves_a_number_and_several_labels(estimator, backbone, tmp_path):
         assert np.mean((small.predict_proba(PIXELS) > 0.5) == y) > 0.9
 
 
-def test_nothing_is_written_if_the_student_disagrees(teacher, backbone, tmp_path):
+def test_nothing_is_written_if_the_student_disagrees(teacher, backbone, tmp_path, monkeypatch):
+    monkeypatch.setattr(Student, "start_head", lambda student, _: student.head.weight.data.zero_())
     untrained = STUDENT | {"steps": 1, "lr": 1e-30}
     with pytest.raises(UnconfoundError, match=r"nothing was written. Give more --images"):
         export(teacher, tmp_path / "small.onnx", backbone, settings=untrained)

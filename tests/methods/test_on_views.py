@@ -151,7 +151,7 @@ def test_auto_weighs_both_families_on_views(dino):
     labels = np.arange(160) % 2
     pixels = toy.objects_on_backgrounds(labels, labels)
     labels[::5] ^= 1  # With no held-out error, a rival would have nothing to win.
-    settings = {"words": "none", "steps": 10, "checks": 1, "precision": "float32", "gallery": 0}
+    settings = {"words": "none", "steps": 10, "checks": 1, "precision": "float32", "tune": False}
     fitted = Classifier(backbone=dino, ignore="background", epochs=3, settings=settings)
     names = [row["name"] for row in fitted.fit(pixels, labels).record_["auto"]["candidates"]]
     assert {"csg-ind", "frontdoor"} <= {name.split(",")[0] for name in names}

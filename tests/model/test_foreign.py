@@ -153,7 +153,7 @@ def test_a_model_that_does_not_work_is_named(model, message):
 def test_flags_that_nothing_would_read_are_refused(tmp_path):
     with pytest.raises(UnconfoundError, match="knows its classes"):
         commands.evaluate(tmp_path, (PIXELS, LABELS), classes=COLOURS)
-    with pytest.raises(UnconfoundError, match="for ONNX files"):
+    with pytest.raises(UnconfoundError, match="for someone else's ONNX file"):
         commands.check(tmp_path, PIXELS, preprocess=PLAIN)
 
 

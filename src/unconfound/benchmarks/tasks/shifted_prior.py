@@ -51,7 +51,7 @@ class ShiftedPrior(Benchmark):
     )
     profiles: ClassVar = {
         "default": replace(
-            _PROFILE, settings={**_PROFILE.settings, "y_deviation": _Y_NOISE}, with_target={}
+            _PROFILE, settings={**_PROFILE.settings, "y_deviation": _Y_NOISE}, by_method={}
         )
     }
     metrics: ClassVar = {
