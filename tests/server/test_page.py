@@ -30,6 +30,7 @@ def opened(browser, link, **options):
         page.on(event, lambda problem: problems.append(problem))
     page.on("console", lambda line: "503" in line.text or problems.append(line.text))
     page.on("request", lambda request: requests.append(request.url))
+    page.on("filechooser", lambda _: None)  # A listener takes a moment to reach the browser.
     page.goto(link)
     yield page
     assert problems == []
@@ -56,8 +57,9 @@ def test_good_damaged_and_unfamiliar_images_by_keyboard_on_a_narrow_screen(
     expected = commands.predict(model, paths, details=True)
     files = [upload(GOOD, ODD_NAME), *map(upload, paths[1:]), upload(GOOD, "cut.png", cut=200)]
     with opened(browser, start(model), viewport={"width": 320, "height": 640}) as page:
+        page.keyboard.press("Tab")
+        expect(page.get_by_role("button", name="Choose images")).to_be_focused()
         with page.expect_file_chooser() as chooser:
-            page.keyboard.press("Tab")
             page.keyboard.press("Enter")
         chooser.value.set_files(files)
         expect(page.get_by_role("status")).to_contain_text("1 could not be read")
