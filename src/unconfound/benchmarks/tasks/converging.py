@@ -5,7 +5,7 @@ The source's held-out bound makes every choice, for a CSG and for ERM alike.
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from unconfound.backbones.encoder import Standardiser
-from unconfound.benchmarks.tasks.known_csg import SLOPE, KnownCsg, generate
+from unconfound.benchmarks.tasks.known_csg import KnownCsg, generate
 from unconfound.data.examples import Examples
 from unconfound.errors import UnconfoundError
 from unconfound.methods.base import Method
@@ -27,16 +27,17 @@ from unconfound.model.model import Model
 from unconfound.pipeline.configure import make_config
 from unconfound.pipeline.fit import Fitted, fit_model
 from unconfound.pipeline.inputs import read_data
+from unconfound.targets import Target
 from unconfound.training.devices import derive_seed, generator, without_denormals
 
 _ITERATIONS_BETWEEN_CHECKS = 50
 _SAMPLES_FOR_THE_BOUND = 8
 
 
-def as_batch(examples: Examples, target: np.ndarray | None = None) -> Batch:
-    x, label = torch.tensor(np.asarray(examples.inputs)), torch.tensor(examples.labels.astype(int))
+def as_batch(examples: Examples, task: Target, target: np.ndarray | None = None) -> Batch:
+    x, label = map(torch.tensor, (np.asarray(examples.inputs), task.encode(examples.labels)))
     unlabelled = None if target is None else TargetBatch(torch.tensor(target))
-    return Batch(x, label, torch.arange(len(x)), target=unlabelled)
+    return Batch(x, label, torch.arange(len(x)), target=unlabelled, task=task)
 
 
 def restarted(fitted: Fitted, target: np.ndarray | None, number: int) -> Model:
@@ -129,8 +130,10 @@ def converge(method: Method, training: Batch, held_out: Batch, iterations: int) 
 _POINTS, _ITERATIONS = 512, 400
 
 
-def give_true_weights(method: Method, source: KnownCsg, target: KnownCsg) -> None:
-    """The priors and the classifier are set. The decoder and q are fitted to the true ones."""
+def give_true_weights(
+    method: Method, source: KnownCsg, target: KnownCsg, slopes: Sequence[float]
+) -> None:
+    """The priors and the logits' slopes in s are set. The decoder and q are fitted to the truth."""
     assert isinstance(method, Csg) and isinstance(method.encoder, Standardiser)
     if (method.s_dim, method.v_dim) != (1, 1) or method.settings.posterior == "layers":
         raise UnconfoundError(
@@ -139,7 +142,7 @@ def give_true_weights(method: Method, source: KnownCsg, target: KnownCsg) -> Non
         )
     with torch.no_grad():
         method.encoder.get_buffer("scale").fill_(source.noise / method.settings.x_deviation)
-        method.classifier.get_parameter("weight").copy_(torch.tensor([[0.0], [SLOPE]]))
+        method.classifier.get_parameter("weight").copy_(torch.tensor(slopes)[:, None])
         method.classifier.get_parameter("bias").zero_()
     method.prior = GaussianPrior(1, 1, 0.0, 1.0, source.correlation)
 

@@ -25,6 +25,7 @@ from unconfound.benchmarks.tasks.converging import (
     source_bound,
 )
 from unconfound.benchmarks.tasks.known_csg import (
+    SLOPE,
     KnownCsg,
     Predictor,
     error_bound,
@@ -137,16 +138,17 @@ def _converged(
     if model.record.request.method not in _METHODS:
         raise UnconfoundError(f"This profile trains only {', '.join(_METHODS)}. Choose from those.")
     target = np.asarray(test.inputs) if model.method.needs.target else None
-    held_out = as_batch(_examples(source, profile.training_images, seed=2))
+    held_out = as_batch(_examples(source, profile.training_images, seed=2), model.task)
     if profile.from_truth:
-        give_true_weights(model.method.cpu(), source, _target_of(split))
+        give_true_weights(model.method.cpu(), source, _target_of(split), (0.0, SLOPE))
     else:
         starts = [model, *(restarted(fitted, target, i) for i in range(1, profile.starts))]
         model = max(starts, key=lambda start: source_bound(start.method.cpu(), held_out))
 
     method, scores = model.method, {"first_leak": leak(_predictor(model))}
     first = source_bound(method, held_out)
-    last = converge(method, as_batch(fitted.examples, target), held_out, profile.iterations)
+    training = as_batch(fitted.examples, model.task, target)
+    last = converge(method, training, held_out, profile.iterations)
     if isinstance(method, Csg):
         true = float(source.log_density(held_out.x.numpy(), held_out.label.numpy()).mean())
         v_row = method.prior.factor().detach()[method.s_dim]

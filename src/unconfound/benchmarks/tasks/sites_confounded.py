@@ -35,6 +35,7 @@ _SHUFFLES = 20
 _NO_SITE = Row("auto-no-site", "auto", product_defaults=True)
 _PLAIN = Row("erm-both", "erm", {"blocks": "whole,words"}, product_defaults=True)
 _UNCONFOUNDED = replace(_PLAIN, name="erm-all")
+_COLUMNS = {_NO_SITE.name: "none", _PLAIN.name: "none", _UNCONFOUNDED.name: "all"}
 _RAISED = Profile(f"the rare cells hold {_RAISED_RARE} images each, enough for fit's own figure")
 
 
@@ -70,7 +71,7 @@ class SitesConfounded(Benchmark):
     allows_oracle = False
 
     def trials(self, row: Row) -> Trials:
-        columns = {_NO_SITE: "none", _PLAIN: "none", _UNCONFOUNDED: "all"}.get(row, "site")
+        columns = _COLUMNS.get(row.name, "site")
         return {f"{field}-{columns}": [field] for field in _FIELDS}
 
     def draw(self, trial: str, seed: int) -> str:
