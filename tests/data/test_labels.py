@@ -31,6 +31,7 @@ def present(examples):
         (["1.234,5", "1.000", "NA"], [1234.5, 1000]),
         (["1,234.5", "1,000", "1e-2"], [1234.5, 1000, 0.01]),
         (["0,333", "1,000"], [0.333, 1]),
+        (["0,5 kg", "12 kg"], [0.5, 12]),
         (["1 200", "\N{MINUS SIGN}3", "45 %", "1.250"], [1200, -3, 45, 1.25]),
     ],
 )
@@ -45,6 +46,7 @@ def test_numbers_as_people_save_them(read, cells, values):
     ("cells", "task", "message"),
     [
         (["1.5", "about 3", "2"], "number", "'about 3' on line 3"),
+        (["1.5 kg", "300 g"], "number", "'1.5 kg' on line 2"),
         (["1.5", "1e999"], "number", "'1e999' on line 3"),
         (["1,250", "3"], "number", "'1,250' could mark decimals or thousands"),
         ([*(f"{n}.5" for n in range(20)), "?"], None, "'\\?' on line 22"),
@@ -61,6 +63,8 @@ def test_a_cell_that_does_not_fit_the_task_is_named(read, cells, task, message):
 def test_many_fractions_are_a_number_and_whole_grades_stay_classes(read, capsys):
     assert read("age", [f"{n},25" for n in range(12)]).task == "number"
     assert read("age\tNotes", [f"{n}.5\tseen" for n in range(12)] + ["NaN"]).task == "number"
+    assert read("dose", [f"{n}.5 mg" for n in range(12)]).task == "number"
+    assert read("label", ["0.5 mm", "1.5 mm"]).labels.tolist() == ["0.5 mm", "1.5 mm"]
     assert read("label", ["0", "0.5"], task="classes").labels.tolist() == ["0", "0.5"]
     with verbosity(True):
         assert read("grade", "0123").labels.tolist() == list("0123")

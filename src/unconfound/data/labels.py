@@ -10,7 +10,7 @@ from typing import Any
 from unconfound.data.limits import check_limit
 from unconfound.data.listing import Listing, Row
 from unconfound.data.names import is_unlabelled, natural_key, some_of, whole_number
-from unconfound.data.numbers import NO_NUMBER, parse_numbers
+from unconfound.data.numbers import NO_NUMBER, parse_measurements, parse_numbers
 from unconfound.errors import UnconfoundError
 
 NO_LABEL = "that have no label"  # as a reason for leaving images out
@@ -74,6 +74,8 @@ def _inferred(listing: Listing) -> Listing:
             )
         advice = "If the labels measure something, give --task number."
         return listing.with_note(advice) if len(set(values.values())) > 2 else listing
+    if sum(not v.is_integer() for v in parse_measurements(cells).values()) >= _MANY_FRACTIONS:
+        return replace(listing, task="number")
     shares_a_name = _shared(cells, r"\s*[;|]\s*") or _combinations(cells, r"\s*,\s*")
     if shares_a_name or any(len(_in_brackets(cell) or ()) > 1 for cell in cells):
         return replace(listing, task="labels")
@@ -146,7 +148,7 @@ def _number(listing: Listing) -> Listing:
     if len(listing.label_names) > 1:
         raise UnconfoundError("A number has one column. Name it with --label-column.")
     listing = listing.without(lambda row: row.label in NO_NUMBER, "that have no number")
-    values = parse_numbers(set(listing.labels))
+    values = parse_numbers(set(listing.labels)) or parse_measurements(set(listing.labels))
     if wrong := [row for row in listing.rows if row.label not in values]:
         cells = some_of([f"'{row.label}' on {row.place}" for row in wrong], 5)
         raise UnconfoundError(

@@ -32,6 +32,16 @@ def parse_numbers(cells: Collection[str]) -> dict[str, float]:
     return max(point, comma, key=len)
 
 
+def parse_measurements(cells: Collection[str]) -> dict[str, float]:
+    """The values of cells like `0.2 mg`, if all are such and have the same unit."""
+    units = {re.sub(r".*\d", "", cell) for cell in cells}
+    if len(units) != 1:
+        return {}
+    bare = {cell: cell.removesuffix(*units) for cell in cells}
+    values = parse_numbers(set(bare.values()))
+    return {cell: values[bare[cell]] for cell in cells} if len(values) == len(cells) else {}
+
+
 def _under(mark: str, cells: Collection[str]) -> dict[str, float]:
     values = {}
     for cell in cells:
