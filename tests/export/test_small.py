@@ -1,11 +1,17 @@
 """`export --small`, with tiny backbones as teacher and student."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tiny_backbones
+import torch
 import toy
 
 from unconfound import Classifier, ExportedModel, Regressor, UnconfoundError, commands
+from unconfound.commands.models import open_model
+from unconfound.data.sources import ArrayImages
+from unconfound.pipeline.distillation import untying_weights
 from unconfound.pipeline.distillation.student import Student
 from unconfound.training import loop
 
@@ -83,6 +89,16 @@ def test_it_serves_a_number_and_several_labels(estimator, backbone, tmp_path):
         assert np.abs(small.predict(PIXELS) - model.predict(PIXELS)).mean() < 0.5
     else:
         assert np.mean((small.predict_proba(PIXELS) > 0.5) == y) > 0.9
+
+
+def test_images_against_the_tie_weigh_more_if_the_teacher_was_adjusted(teacher):
+    places = np.where(np.arange(72) < 8, 1 - LABELS, LABELS)
+    given = ArrayImages(red_or_blue(places)), torch.eye(2)[LABELS], np.arange(72)
+    plain = open_model(teacher, "cpu", None)
+    assert untying_weights(plain, *given) is None
+    adjusted = replace(plain, record=replace(plain.record, adjusted_for=["background"]))
+    weights = untying_weights(adjusted, *given)
+    assert weights[:8].mean() > 3 * weights[8:].mean()
 
 
 def test_nothing_is_written_if_the_student_disagrees(teacher, backbone, tmp_path, monkeypatch):

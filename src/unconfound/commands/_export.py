@@ -26,7 +26,7 @@ from unconfound.export.trial import check_varied
 from unconfound.model.model import Model
 from unconfound.outputs import OutputFile
 from unconfound.pipeline.checkpoints import checkpoints
-from unconfound.pipeline.distillation import Changes, StudentSettings, distilled
+from unconfound.pipeline.distillation import Changes, StudentSettings, distilled, untying_weights
 from unconfound.settings import check_names, resolve
 from unconfound.targets import Target
 
@@ -64,7 +64,7 @@ class Exported:
     def _against_teacher(self) -> str:
         if (trial := self.small) is None:
             return ""
-        return (
+        text = (
             f"Speed here: {1e3 * trial.seconds:.1f} ms an image.\n"
             f"Agreement with the model: {trial.agreement:.1%} of {trial.images} held-back images"
         ) + (
@@ -73,6 +73,13 @@ class Exported:
             if trial.changes
             else ". The model's own answers bear no change, so none was learnt or tried."
         )
+        if trial.ties:
+            text += (
+                f"\nThe model was adjusted for {printable(', '.join(trial.ties))}. If these images "
+                "share that tie, the agreement cannot show that the file is as free of it. "
+                "Evaluate the file on images without the tie."
+            )
+        return text
 
     def _against_model(self) -> str:
         exact = f"In ONNX Runtime it differs from the model by at most {self.difference:.1e}."
@@ -183,8 +190,9 @@ def _export_small(
         )
     with checkpoints(file.path, job, resume, overwrite) as folder:
         changes, learnt = Changes.borne_by(teacher, images, logits), images.subset(rest.numpy())
-        lessons = learnt, logits[rest], changes.of_rows(rest)
-        small = distilled(teacher, *lessons, student, settings, folder / "student.safetensors")
+        weights = untying_weights(teacher, learnt, logits[rest], copies[~is_held])
+        taught = learnt, logits[rest], changes.of_rows(rest), weights
+        small = distilled(teacher, *taught, student, settings, folder / "student.safetensors")
         tried = images.subset(held.numpy()), changes.copies(teacher, images, held)
         names = (*teacher.record.recipe.ignore, *changes.names)
         try:

@@ -17,6 +17,7 @@ class SmallTrial:
     agreement: float
     agreement_when_changed: float
     changes: tuple[str, ...]
+    ties: tuple[str, ...]  # what the model was adjusted for
     difference: float  # the largest between two probabilities
     seconds: float  # for an image
 
@@ -46,6 +47,7 @@ def export_small(
         agreement,
         float(when_changed.mean()),
         changes,
+        tuple(teacher.record.adjusted_for),
         float(np.abs(theirs - own).max()),
         seconds_for_one(small, held_back),
     )

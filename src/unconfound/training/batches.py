@@ -22,6 +22,7 @@ class TrainingSet:
     offset: Tensor | None = None
     target: Feed | None = None
     task: Target = ANY_CLASSES
+    weight: Tensor | None = None  # rows are drawn in proportion to it
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Batches:
         """This process's part of a step's batch, and the share of the batch that it is."""
         number, position = divmod(step, self.steps_per_epoch)
         if self._current is None or self._current[0] != number:
-            self._current = number, self._draw_epoch(number, self.needs.balanced_groups)
+            self._current = number, self._draw_epoch(number, self._weights())
         start, stop = self._bounds(position)
         first, last = (start + (stop - start) * r // world_size() for r in (rank(), rank() + 1))
         batch = self._assemble(self._current[1], slice(first, last), progress)
@@ -50,7 +51,7 @@ class Batches:
 
     def one_pass(self) -> Iterator[Batch]:
         """Every example once, shuffled, and the same in every process."""
-        epoch = self._draw_epoch(-1, balanced=False)
+        epoch = self._draw_epoch(-1, weights=None)
         for position in range(self.steps_per_epoch):
             yield self._assemble(epoch, slice(*self._bounds(position)), progress=1.0)
 
@@ -58,12 +59,16 @@ class Batches:
         count, steps = len(self.data.label), self.steps_per_epoch
         return position * count // steps, (position + 1) * count // steps
 
-    def _draw_epoch(self, number: int, balanced: bool) -> _Epoch:
+    def _weights(self) -> Tensor | None:
+        if self.needs.balanced_groups and (group := self.data.group) is not None:
+            return 1 / group.bincount()[group].double()
+        return self.data.weight
+
+    def _draw_epoch(self, number: int, weights: Tensor | None) -> _Epoch:
         data, count = self.data, len(self.data.label)
         random = generator(self.seed, "epoch", number)
-        if balanced and data.group is not None:
-            rarity = 1 / data.group.bincount()[data.group].double()
-            rows = torch.multinomial(rarity, count, replacement=True, generator=random)
+        if weights is not None:
+            rows = torch.multinomial(weights, count, replacement=True, generator=random)
         else:
             rows = torch.randperm(count, generator=random)
         partners = targets = rows

@@ -2,5 +2,6 @@
 
 from unconfound.pipeline.distillation.changes import Changes
 from unconfound.pipeline.distillation.student import StudentSettings, distilled
+from unconfound.pipeline.distillation.weights import untying_weights
 
-__all__ = ["Changes", "StudentSettings", "distilled"]
+__all__ = ["Changes", "StudentSettings", "distilled", "untying_weights"]

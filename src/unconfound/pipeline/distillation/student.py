@@ -84,10 +84,14 @@ class Student(TunedNetwork):
         batches = islice(run.batches.one_pass(), _BATCHES_FOR_THE_HEAD)
         with own_random_state(run.device), fast_kernels(run.device):
             reseed(run.device, run.seed, "head")
-            pairs = [(self.encoder.eval()(self.changed_pixels(b)), b.label) for b in batches]
-        x, y = (torch.cat(part).cpu() for part in zip(*pairs, strict=True))
+            seen = [
+                (self.encoder.eval()(self.changed_pixels(b)), b.label, b.index) for b in batches
+            ]
+        x, y, rows = (torch.cat(part).cpu() for part in zip(*seen, strict=True))
+        weight = run.batches.data.weight
+        counts = None if weight is None else (weight[rows] / weight[rows].mean()).numpy()
         y[:, : self.task.n_classes] /= float(self.get_buffer("spread"))
-        ridge = Ridge(alpha=float(x.var(0).sum()) * _RIDGE).fit(x.numpy(), y.numpy())
+        ridge = Ridge(alpha=float(x.var(0).sum()) * _RIDGE).fit(x.numpy(), y.numpy(), counts)
         self.head.weight.copy_(torch.tensor(ridge.coef_))
         self.head.bias.copy_(torch.tensor(ridge.intercept_))
         self.train()
@@ -98,6 +102,7 @@ def distilled(
     images: Images,
     logits: Tensor,
     changes: Changes,
+    weights: Tensor | None,
     backbone: str | None,
     settings: StudentSettings,
     checkpoint: Path | None = None,
@@ -126,7 +131,8 @@ def distilled(
         lr=settings.lr,
         backbone_lr_factor=settings.backbone_lr_factor,
     )
-    run = Run(student, TrainingSet(feed, labels), training, teacher.record.request.seed)
+    data = TrainingSet(feed, labels, weight=weights)
+    run = Run(student, data, training, teacher.record.request.seed)
     student.start_head(run)
     note(f"Distilling into {network.name} takes about {duration(run.estimate_seconds())}.")
     run.complete(None, checkpoint, "Distilling")
