@@ -26,6 +26,10 @@ from unconfound.targets import Target
 FEWEST_IMAGES = 30
 _MOST_IMAGES = 2000  # More would hardly move their mean.
 _FOLDS = 8
+_UNCHECKED = (
+    "Without labels, nothing shows that the new answers are better. If these images lack some "
+    "classes, they may be worse. A few --labels would tell."
+)
 
 
 def check_labels(model: Model, labelled: Examples) -> None:
@@ -51,13 +55,14 @@ def adapted(model: Model, unlabelled: Inputs | None, labelled: Examples | None =
         result, learnt = _with_labels(result, labelled, features[-1], pooled)
 
     changes = changed_answers("itself", *(_named(m, features[0]) for m in (model, result)))
+    notes = _notes(result, learnt) + [_UNCHECKED] * (learnt is None and changes.changed > 0)
     recipe = model.record.recipe.taking(
         adapt=unlabelled is not None, target_labels=labelled is not None
     )
     record = replace(
         model.record,
         recipe=recipe,
-        adaptation=replace(changes, shift=_shift(model, offset), notes=_notes(result, learnt)),
+        adaptation=replace(changes, shift=_shift(model, offset), notes=notes),
         target_labels=learnt,
     )
     return replace(result, record=record)

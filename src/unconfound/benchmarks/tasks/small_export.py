@@ -35,7 +35,7 @@ _PHOTOS = (PacsConfounded, Waste, Waterbirds, PetsOnScenes)
 class SmallExport(Benchmark):
     name = "small-export"
     summary = "A model beside its export --small, which is distilled on the training images."
-    notes = ("The recipe of distilling was chosen on pets-on-scenes.",)
+    notes = ("The recipe of distilling was chosen on pets-on-scenes and pacs-confounded.",)
     metrics: ClassVar = {
         "accuracy": Metric("The model's accuracy"),
         "small_accuracy": Metric("The small export's"),

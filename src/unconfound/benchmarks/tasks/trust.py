@@ -107,7 +107,7 @@ class Trust(Benchmark):
             scores = _false_alarms(model, self._source(trial)[1])
             foreign = _part(Scenes(self.data, self.profile).test("test"), 0, _SAMPLE)
             scores["unfamiliar_foreign"] = checked(model, foreign).unfamiliar
-        return scores | score_target(model, test)
+        return score_target(model, test) | scores
 
     def columns(self, by_split: Mapping[str, float]) -> Mapping[str, float]:
         values = by_split.values()
