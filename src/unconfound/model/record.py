@@ -116,7 +116,7 @@ class Adaptation:
     changed: int
     classes: list[ClassChange]
     shift: float | None = None  # the site's offset, in standard deviations of a feature
-    notes: list[str] = field(default_factory=list)  # on thresholds and intervals
+    notes: list[str] = field(default_factory=list)  # on what only labels can set or confirm
 
 
 @dataclass(frozen=True)

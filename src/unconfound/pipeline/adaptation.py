@@ -26,10 +26,6 @@ from unconfound.targets import Target
 FEWEST_IMAGES = 30
 _MOST_IMAGES = 2000  # More would hardly move their mean.
 _FOLDS = 8
-_UNCHECKED = (
-    "Without labels, nothing shows that the new answers are better. If these images lack some "
-    "classes, they may be worse. A few --labels would tell."
-)
 
 
 def check_labels(model: Model, labelled: Examples) -> None:
@@ -55,7 +51,7 @@ def adapted(model: Model, unlabelled: Inputs | None, labelled: Examples | None =
         result, learnt = _with_labels(result, labelled, features[-1], pooled)
 
     changes = changed_answers("itself", *(_named(m, features[0]) for m in (model, result)))
-    notes = _notes(result, learnt) + [_UNCHECKED] * (learnt is None and changes.changed > 0)
+    notes = _notes(result, learnt, changes.changed)
     recipe = model.record.recipe.taking(
         adapt=unlabelled is not None, target_labels=labelled is not None
     )
@@ -125,14 +121,22 @@ def _scores(task: Target, new: Tensor, old: Tensor, y: Tensor, is_held_out: bool
     return TargetLabels(len(y), *(float(task.credit(logits, y).mean()) for logits in (new, old)))
 
 
-def _notes(model: Model, learnt: TargetLabels | None) -> list[str]:
-    """On what was set for the training site, and does not travel."""
+def _notes(model: Model, learnt: TargetLabels | None, changed: int) -> list[str]:
+    """On what only labels from the new site can set or confirm."""
     if learnt is not None:
         return model.decision.sentences()
+    notes = []
     if model.decision.aims.needs_labels or model.task.name == "number":
         kind = "intervals" if model.task.name == "number" else "thresholds"
-        return [f"Its {kind} were set at another site, and may not hold. Labels set them anew."]
-    return []
+        notes.append(
+            f"Its {kind} were set at another site, and may not hold. Labels set them anew."
+        )
+    if changed:
+        notes.append(
+            "Without labels, nothing shows that the new answers are better. If these images lack "
+            "some classes, they may be worse. A few --labels would tell."
+        )
+    return notes
 
 
 def _shift(model: Model, offset: Tensor) -> float:

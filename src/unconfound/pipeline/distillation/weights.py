@@ -16,11 +16,11 @@ def untying_weights(
 ) -> Tensor | None:
     """1 / p(answer | cues). No change of pixels turns a photo into a painting, so the student
     must learn that from the few images that go against the tie."""
-    views = teacher.frontend.views
-    if views is None or teacher.task.name != "classes":
+    views, ties = teacher.frontend.views, teacher.record.adjusted_for
+    if views is None or not ties or teacher.task.name != "classes":
         return None
     readings = read_cues(PhotoFeatures(views(images), text=None))
-    cues = [one.scaled for cue, one in readings.items() if cue.name in teacher.record.adjusted_for]
+    cues = [one.scaled for cue, one in readings.items() if cue.name in ties]
     if not cues:
         return None
     answers = logits.argmax(1).unique(return_inverse=True)[1]
