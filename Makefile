@@ -22,7 +22,7 @@ test: $(INSTALLED)
 # The same tests, with the lowest version of each dependency that pyproject.toml allows.
 test-oldest:
 	$(PYTHON) -m venv --clear .venv-oldest
-	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > .venv-oldest/lowest.txt
+	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > .venv-oldest/lowest.txt
 	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/lowest.txt --editable ".[dev]"
 	.venv-oldest/bin/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 

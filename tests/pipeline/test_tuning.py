@@ -6,6 +6,7 @@ import tiny_backbones
 import toy
 
 from unconfound import Classifier, ExportedModel, Regressor, UnconfoundError, commands
+from unconfound.model.storage import load_model
 from unconfound.pipeline.configure import make_config
 from unconfound.pipeline.fit import first_recipe
 from unconfound.pipeline.inputs import read_data
@@ -106,3 +107,16 @@ def test_a_number_can_be_tuned_for(backbone):
 def test_tuning_without_views_is_refused():
     with pytest.raises(UnconfoundError, match="needs auto on photos"):
         Classifier("erm", settings={"tune": True}).fit(*toy.bars(20))
+
+
+def test_at_a_new_site_the_tuned_head_counts_half_however_often_it_is_adapted(tuned, tmp_path):
+    def lead(folder):
+        shares = load_model(folder).method.shares
+        return float(shares[-1] / shares[:-1].sum())
+
+    there = PIXELS // 2
+    commands.adapt(tuned, there, out=tmp_path / "once")
+    commands.adapt(tmp_path / "once", there, out=tmp_path / "twice")
+    commands.adapt(tmp_path / "twice", PIXELS, out=tmp_path / "back")
+    found = [lead(tmp_path / name) / lead(tuned) for name in ("once", "twice", "back")]
+    assert found == pytest.approx([0.5, 0.5, 1])

@@ -84,7 +84,7 @@ def _heat_maps(model: Differentiable, images: Images, classes: Sequence[int] | N
             evidence = _small_cam(encoder, logits, pixels, wanted)
         else:
             evidence = _smooth_grad(logits, pixels, wanted)
-        maps.append(_scaled(evidence, size).cpu().numpy())
+        maps.append(_scaled(evidence.detach(), size).cpu().numpy())
     return np.concatenate(maps)
 
 

@@ -3,6 +3,7 @@
 As in CSG-DA, the mechanism stays and the new prior is learnt: here, the features' new mean.
 """
 
+import copy
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,7 @@ from torch import Tensor
 from unconfound.data.clusters import cluster_numbers
 from unconfound.data.examples import Examples
 from unconfound.data.images import Inputs, decoded_with, take
+from unconfound.data.names import some_of
 from unconfound.errors import UnconfoundError
 from unconfound.methods import Method
 from unconfound.model.model import Model
@@ -26,6 +28,7 @@ from unconfound.targets import Target
 FEWEST_IMAGES = 30
 _MOST_IMAGES = 2000  # More would hardly move their mean.
 _FOLDS = 8
+_TUNED_SHARE = 0.5  # The frozen heads were weighed down for an offset that is now removed.
 
 
 def check_labels(model: Model, labelled: Examples) -> None:
@@ -44,14 +47,20 @@ def adapted(model: Model, unlabelled: Inputs | None, labelled: Examples | None =
     features += [] if labelled is None else [_features(model, labelled.inputs)]
     # The labelled images are often among the others, and count once.
     pooled = torch.cat(features).unique(dim=0)
-    offset = torch.from_numpy(site_offset(model.statistics, pooled.numpy()))
-    result = replace(model, site=Site.shifted(offset, len(model.task.names)))
+    labels = None
+    if labelled is not None and model.task.name == "classes":
+        labels = model.task.encode(labelled.labels)
+    head = partial(_head, replace(_with_tuned_share(model, 1), site=None))
+    found = site_offset(model.statistics, pooled.numpy(), head, labels)
+    offset = torch.from_numpy(found.vector)
+    result = _with_tuned_share(model, _TUNED_SHARE if offset.any() else 1)
+    result = replace(result, site=Site.shifted(offset, len(model.task.names)))
     learnt = None
     if labelled is not None:
         result, learnt = _with_labels(result, labelled, features[-1], pooled)
 
     changes = changed_answers("itself", *(_named(m, features[0]) for m in (model, result)))
-    notes = _notes(result, learnt, changes.changed)
+    notes = _notes(result, learnt, changes.changed, found.shares)
     recipe = model.record.recipe.taking(
         adapt=unlabelled is not None, target_labels=labelled is not None
     )
@@ -79,6 +88,17 @@ def changed_answers(against: str, before: list[set[str]], after: list[set[str]])
     counts = [Counter(name for names in column for name in names) for column in columns]
     rows = [ClassChange(name, *(c[name] for c in counts)) for name in sorted(counts[0] | counts[1])]
     return Adaptation(against, len(pairs), sum(old != new for old, new in pairs), rows)
+
+
+def _with_tuned_share(model: Model, factor: float) -> Model:
+    """With the tuned head's share, as `fit` weighed it, times `factor`, and the same total."""
+    if model.frontend.tuned is None:
+        return model
+    weighed = torch.tensor(model.record.recipe.value("weigh"))
+    shares = torch.cat([weighed[:-1], factor * weighed[-1:]])
+    method = copy.deepcopy(model.method)
+    method.get_buffer("shares").copy_(shares * weighed.sum() / shares.sum())
+    return replace(model, method=method)
 
 
 def _with_labels(
@@ -121,7 +141,9 @@ def _scores(task: Target, new: Tensor, old: Tensor, y: Tensor, is_held_out: bool
     return TargetLabels(len(y), *(float(task.credit(logits, y).mean()) for logits in (new, old)))
 
 
-def _notes(model: Model, learnt: TargetLabels | None, changed: int) -> list[str]:
+def _notes(
+    model: Model, learnt: TargetLabels | None, changed: int, shares: np.ndarray
+) -> list[str]:
     """On what only labels from the new site can set or confirm."""
     if learnt is not None:
         return model.decision.sentences()
@@ -131,11 +153,10 @@ def _notes(model: Model, learnt: TargetLabels | None, changed: int) -> list[str]
         notes.append(
             f"Its {kind} were set at another site, and may not hold. Labels set them anew."
         )
-    if changed:
-        notes.append(
-            "Without labels, nothing shows that the new answers are better. If these images lack "
-            "some classes, they may be worse. A few --labels would tell."
-        )
+    if changed and model.task.name == "classes":
+        there = np.array(model.classes)[shares > 0].tolist()
+        held = "all classes, about evenly" if shares.all() else f"only {some_of(there)}"
+        notes.append(f"It took these images to hold {held}. If they do not, give a few --labels.")
     return notes
 
 
@@ -155,6 +176,12 @@ def _features(model: Model, inputs: Inputs) -> Tensor:
 def _logits(model: Model, features: Tensor) -> Tensor:
     pieces = features.to(model.frontend.device).split(256)
     return torch.cat([model.logits_from_features(piece).cpu() for piece in pieces])
+
+
+def _head(model: Model, features: np.ndarray) -> np.ndarray:
+    """The logits. Of a class's, only its lead over the others counts."""
+    logits = _logits(model, torch.from_numpy(features).float()).numpy()
+    return logits - logits.mean(1, keepdims=True) if model.task.name == "classes" else logits
 
 
 def _named(model: Model, features: Tensor) -> list[set[str]]:

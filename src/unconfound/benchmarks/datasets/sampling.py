@@ -21,6 +21,15 @@ def first_rows(labels: np.ndarray, count: int | None) -> np.ndarray:
     return np.sort(np.argsort(rank_in_class(labels), kind="stable")[:count])
 
 
+def of_each_cell(examples: Examples, most: int | None) -> Examples:
+    """At most so many images of each pair of a class and a group."""
+    if examples.groups is None:
+        return examples
+    cells, rng = np.char.add(examples.labels, examples.groups), np.random.default_rng(0)
+    rows = [rng.permutation(np.flatnonzero(cells == cell))[:most] for cell in np.unique(cells)]
+    return examples.subset(np.sort(np.concatenate(rows)))
+
+
 def skewed(examples: Examples) -> Examples:
     """Every second class has a tenth as many images as the others."""
     shuffled = examples.subset(fixed_rng("skew").permutation(len(examples)))

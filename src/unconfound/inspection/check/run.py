@@ -20,7 +20,7 @@ from unconfound.inspection.terminal import counted
 from unconfound.model import Model
 from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Predictor
-from unconfound.stats.site_offset import site_offset
+from unconfound.stats.site_offset import shift_variance
 
 _FEWEST = 20  # images on each side, for a range that can be trusted
 _DEVIATIONS_OF_A_RANDOM_SAMPLE = 3.5
@@ -117,7 +117,7 @@ def _doubts_threshold(model: Predictor, found: Check) -> bool:
         return bool(model.site.offset.any() or found.raises_alarm or found.shift)
     rows = np.random.default_rng(0).permutation(found.count)[:_IMAGES_FOR_AN_OFFSET]
     features = np.concatenate(list(model.apply(model.features, take(found.inputs, rows))))
-    return bool(site_offset(model.statistics, features - model.site.offset.numpy()).any())
+    return shift_variance(model.statistics, features - model.site.offset.numpy()) > 0
 
 
 def _shares(model: Predictor, reference: Reference | None) -> dict[str, float] | None:

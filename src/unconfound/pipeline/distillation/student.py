@@ -108,7 +108,7 @@ def distilled(
     checkpoint: Path | None = None,
 ) -> Model:
     """A model of one network, on the CPU, with the teacher's task, thresholds and decoding."""
-    network, task = _starting_network(teacher, backbone, settings.side), teacher.task
+    network, task = starting_network(teacher, backbone, settings.side), teacher.task
     spec = Preprocessing(
         "finetune",
         network.name,
@@ -144,7 +144,7 @@ def distilled(
     return replace(model, reference=rule.to_arrays() if rule else {})
 
 
-def _starting_network(teacher: Model, name: str | None, side: int) -> Tunable:
+def starting_network(teacher: Model, name: str | None, side: int) -> Tunable:
     """Unless one is named: the teacher's own tuned backbone, if that is the default one."""
     network, tuned = load_backbone(name or DEFAULT_BACKBONE), teacher.frontend.tuned
     student = tunable(network.name, network.architecture, side, network.folder)

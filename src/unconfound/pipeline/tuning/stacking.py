@@ -37,7 +37,7 @@ class Tuning:
         return replace(
             trained,
             recipe=trained.recipe.taking(tune=True, weigh=shares),
-            method=trained.method.with_head(self.head, task, self.shares),
+            method=trained.method.with_head(self.head, task, torch.tensor(shares)),
             datasets=self.datasets,
             before_tuning=trained.recipe,
         )
