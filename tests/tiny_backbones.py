@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest import mock
 
 import torch
 from safetensors.torch import save_file
@@ -31,7 +32,14 @@ def write_timm(folder, architecture, model_args, side, seed=0):
 def write_transformers(folder, config, seed=0):
     import transformers
 
-    with torch.random.fork_rng(devices=[]):
+    def normal(tensor, mean=0.0, std=1.0, **_):
+        return torch.nn.init.normal_(tensor, mean, std)
+
+    # The truncated normal's draws differ between versions of PyTorch.
+    with (
+        torch.random.fork_rng(devices=[]),
+        mock.patch("transformers.initialization.trunc_normal_", normal),
+    ):
         torch.manual_seed(seed)
         transformers.AutoModel.from_config(config).save_pretrained(folder)
     preprocessing = {"image_mean": MEAN, "image_std": STD}

@@ -7,7 +7,6 @@ import pytest
 import timm
 import torch
 import transformers
-from safetensors.torch import load_file
 from tiny_backbones import MEAN, STD, write_dinov2, write_resnet, write_timm, write_transformers
 from torch import nn
 
@@ -56,8 +55,7 @@ def features_from_the_library(folder):
     x = (pixels() - torch.tensor(MEAN).view(3, 1, 1)) / torch.tensor(STD).view(3, 1, 1)
     if folder.name in ("resnet", "timm-vit"):
         size = {"img_size": SIZE} if "vit" in folder.name else {}
-        model = timm.create_model(f"local-dir:{folder}", **size).eval()
-        model.load_state_dict(load_file(folder / "model.safetensors"))
+        model = timm.create_model(f"local-dir:{folder}", pretrained=True, **size).eval()
         return model.forward_head(model.forward_features(x), pre_logits=True)
     model = transformers.AutoModel.from_pretrained(folder)
     if folder.name == "vit":

@@ -68,13 +68,9 @@ def test_what_cannot_be_ignored_is_refused(options, said):
 
 
 def test_auto_removes_a_flagged_attribute_unless_it_is_kept():
-    setup, fitted = fitted_on(images(120, 0.9))
-    record, y = fitted.model.record, setup.data.label.numpy()
+    record = fitted_on(images(120, 0.9))[1].model.record
     assert record.adjusted_for == ["Site"] and not record.recipe.ignore
     assert "trained without it" in record.attributes[0] and "restates" in record.attributes[-1]
-    cells = 2 * y + setup.covariates.attributes["Site"]
-    masses = np.bincount(cells, setup.covariates.attribute_weights())
-    assert masses[:2] == pytest.approx(masses[2:]) and masses.sum() == pytest.approx(1)
     assert "too few counter-examples" in summarise(record)[1]
     kept = fitted_on(images(120, 0.9), keep="site")[1].model.record
     assert (kept.adjusted_for, kept.balanced) == ([], None)

@@ -186,10 +186,6 @@ class Frontend:
         spec = replace(self.preprocessing, precision=precision)
         return Frontend(spec, self.device, self.views or self.backbone, self.tuned)
 
-    @property
-    def can_be_tuned(self) -> bool:
-        return self.preprocessing.kind == "frozen" and not self.preprocessing.has_custom_backbone
-
     def trainable(self, side: int) -> Tunable:
         """A fresh copy of the backbone, on the CPU, for square images of about that side."""
         if self.views:

@@ -20,7 +20,6 @@ from unconfound.pipeline.attributes import ignored_attributes, is_among
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.datasets import Cues, Datasets
 from unconfound.pipeline.inputs import Fold
-from unconfound.stats.association import raking_weights
 from unconfound.stats.neighbours import nearest
 from unconfound.stats.probe import unit_spread
 
@@ -83,17 +82,6 @@ class Covariates:
     def names(self) -> list[str]:
         usual = self._usual if self._always_usual or not self.insisted else []
         return list(dict.fromkeys([*usual, *self.insisted]))
-
-    def attribute_weights(self) -> Tensor:
-        """For every labelled row, summing to 1: under them no removed attribute predicts the label.
-
-        Classes count equally. These are counts, not a model, so held-out rows have theirs too.
-        """
-        data, groupings = self._datasets.data, list(self.attributes.values())
-        strata = data.strata.numpy()
-        weights = raking_weights(strata, groupings)
-        weights *= 1 if data.task.name == "classes" else np.bincount(strata)[strata]
-        return torch.from_numpy(weights / weights.sum())
 
     @cached_property
     def standing_out(self) -> float:

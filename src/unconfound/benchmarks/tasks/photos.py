@@ -1,5 +1,6 @@
 """Benchmarks of real photos: their shared baselines and scores by group, waste and scenes."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -18,6 +19,7 @@ from unconfound.benchmarks.benchmark import (
 from unconfound.benchmarks.datasets.folders import Source, as_examples, class_folders, holds
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images
+from unconfound.data.sources import ArrayImages
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.fit import Fitted
 from unconfound.pipeline.steps.zero_shot_prior import as_words
@@ -112,3 +114,26 @@ class Scenes(TrainAndTest):
     name = "scenes"
     summary = "Kinds of scene. The background is the label, so removing it must not cost accuracy."
     source = SCENES
+
+
+_ON_DINOV2 = Row("erm-dinov2", "erm", product_defaults=True, backbone=OBJECT_BACKBONE)
+
+
+@register_benchmark
+class Scenes64(Scenes):
+    name = "scenes-64"
+    summary = "scenes at 64 pixels, where auto must choose between cnn and a pretrained backbone."
+    variants = (_ON_DINOV2,)
+    rows = ("auto", "erm-default", _ON_DINOV2.name)
+
+    def training(self, trial: str) -> Examples:
+        return _at_64_pixels(super().training(trial))
+
+    def test(self, split: str) -> Examples:
+        return _at_64_pixels(super().test(split))
+
+
+def _at_64_pixels(examples: Examples) -> Examples:
+    assert isinstance(examples.inputs, Images)
+    pixels = examples.inputs.pixels(np.arange(len(examples)), (64, 64))
+    return replace(examples, inputs=ArrayImages(pixels.permute(0, 2, 3, 1).numpy()))
