@@ -1,6 +1,7 @@
 """`export --small`, with tiny backbones as teacher and student."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import toy
 from unconfound import Classifier, ExportedModel, Regressor, UnconfoundError, commands
 from unconfound.commands.models import open_model
 from unconfound.data.sources import ArrayImages
+from unconfound.export import small as trial
 from unconfound.pipeline.distillation import untying_weights
 from unconfound.pipeline.distillation.student import Student
 from unconfound.training import loop
@@ -116,3 +118,15 @@ def test_nothing_is_written_if_the_student_disagrees(teacher, backbone, tmp_path
 def test_too_few_or_uniform_images_are_refused(teacher, backbone, tmp_path, images, cause):
     with pytest.raises(UnconfoundError, match=cause):
         export(teacher, tmp_path / "small.onnx", backbone, images)
+
+
+def test_a_student_that_has_learnt_the_shortcut_is_refused(teacher, monkeypatch):
+    places = np.where(np.arange(72) < 4, 1 - LABELS, LABELS)
+    by_place = SimpleNamespace(probabilities=lambda images: np.eye(2)[places])
+    monkeypatch.setattr(trial, "quantised", lambda *_: (b"", by_place))
+    monkeypatch.setattr(trial, "seconds_for_one", lambda *_: 0.0)
+    images = ArrayImages(red_or_blue(places))
+    given = open_model(teacher, "cpu", None), None, images, images, images, ()
+    assert trial.export_small(*given, None)[1].agreement == pytest.approx(68 / 72)
+    with pytest.raises(UnconfoundError, match=r"on 5\d% .* shortcut weighted away"):
+        trial.export_small(*given, np.where(places == LABELS, 1, 16))

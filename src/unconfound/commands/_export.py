@@ -74,10 +74,12 @@ class Exported:
             else ". The model's own answers bear no change, so none was learnt or tried."
         )
         if trial.ties:
+            text += f"\nThe model was adjusted for {printable(', '.join(trial.ties))}. "
+            if trial.agreement_untied is not None:
+                text += f"With that tie weighted away, they agree on {trial.agreement_untied:.1%}. "
             text += (
-                f"\nThe model was adjusted for {printable(', '.join(trial.ties))}. If these images "
-                "share that tie, the agreement cannot show that the file is as free of it. "
-                "Evaluate the file on images without the tie."
+                "Images that share the tie say little of others, so evaluate the file on some "
+                "without it."
             )
         return text
 
@@ -190,14 +192,17 @@ def _export_small(
         )
     with checkpoints(file.path, job, resume, overwrite) as folder:
         changes, learnt = Changes.borne_by(teacher, images, logits), images.subset(rest.numpy())
-        weights = untying_weights(teacher, learnt, logits[rest], copies[~is_held])
-        taught = learnt, logits[rest], changes.of_rows(rest), weights
+        weights = untying_weights(teacher, images, logits, copies)
+        of_rest, of_held = (
+            (None, None) if weights is None else (weights[rest], weights[held].numpy())
+        )
+        taught = learnt, logits[rest], changes.of_rows(rest), of_rest
         small = distilled(teacher, *taught, student, settings, folder / "student.safetensors")
         tried = images.subset(held.numpy()), changes.copies(teacher, images, held)
         names = (*teacher.record.recipe.ignore, *changes.names)
         try:
             content, trial = export_small(
-                teacher, small, learnt, *tried, tuple(dict.fromkeys(names))
+                teacher, small, learnt, *tried, tuple(dict.fromkeys(names)), of_held
             )
         except UnconfoundError:
             (folder / "student.safetensors").unlink()  # Resuming would only fail again.

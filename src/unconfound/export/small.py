@@ -18,6 +18,7 @@ class SmallTrial:
     agreement_when_changed: float
     changes: tuple[str, ...]
     ties: tuple[str, ...]  # what the model was adjusted for
+    agreement_untied: float | None  # with that tie weighted away, where it can be read
     difference: float  # the largest between two probabilities
     seconds: float  # for an image
 
@@ -29,25 +30,33 @@ def export_small(
     held_back: Images,
     changed: Images,
     changes: tuple[str, ...],
+    weights: np.ndarray | None,
 ) -> tuple[bytes, SmallTrial]:
-    """The file must agree on at least half of the images that one constant answer gets wrong."""
+    """The file must agree on at least half of the images that one constant answer gets wrong.
+
+    Under `weights`, the held-back images' answers no longer go with a shortcut.
+    """
     content, small = quantised(student, learnt)
     theirs, own = teacher.probabilities(held_back), small.probabilities(held_back)
-    agreement = float(agrees(teacher, theirs, own).mean())
-    least = (1 + agrees(teacher, theirs, usual_answer(teacher, theirs)).mean()) / 2
+    same, constant = (agrees(teacher, theirs, x) for x in (own, usual_answer(teacher, theirs)))
+    agreement = float(np.average(same, weights=weights))
+    least = (1 + np.average(constant, weights=weights)) / 2
     if agreement < least:
+        untied = "" if weights is None else " with the shortcut weighted away"
         raise UnconfoundError(
             f"The small network agrees with the model on {agreement:.0%} of {len(held_back)} "
-            f"held-back images, where it needs {least:.0%}, so nothing was written. Give more "
-            "--images, train longer with --set steps=800, or let it see more with --set side=224."
+            f"held-back images{untied}, where it needs {least:.0%}, so nothing was written. Give "
+            "more --images, above all from where the model will run, train longer with "
+            "--set steps=800, or let it see more with --set side=224."
         )
     when_changed = agrees(teacher, teacher.probabilities(changed), small.probabilities(changed))
     return content, SmallTrial(
         len(held_back),
-        agreement,
+        float(same.mean()),
         float(when_changed.mean()),
         changes,
         tuple(teacher.record.adjusted_for),
+        None if weights is None else agreement,
         float(np.abs(theirs - own).max()),
         seconds_for_one(small, held_back),
     )

@@ -78,8 +78,9 @@ class Deployment(PhotoPaths):
 
     def _small_file(self) -> Path:
         if not (file := self._scratch / "small.onnx").exists():
-            images = "--images", self._list(self._training)
-            self._run("export", self._model("auto"), "--small", *images, "--out", file)
+            # Its time does not depend on how long it has learnt.
+            flags = "--images", self._list(self._training), "--set", "steps=1"
+            self._run("export", self._model("auto"), "--small", *flags, "--out", file)
         return file
 
 

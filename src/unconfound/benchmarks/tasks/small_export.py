@@ -42,6 +42,7 @@ from unconfound.training.loop import Run
 from unconfound.training.selection import logits_of
 
 _PHOTOS = (PacsConfounded, Waste, Waterbirds, PetsOnScenes, PacsConfoundedDev)
+_AGREEMENTS = ("agreement", "agreement_untied")
 
 
 @register_benchmark
@@ -66,6 +67,7 @@ class SmallExport(Benchmark):
         "small_worst": Metric("The small export's worst"),
         "plain_worst": Metric("The worst of the same network, trained on the labels"),
         "agreement": Metric("Agreement on the held-back images"),
+        "agreement_untied": Metric("The same, with the tie weighted away"),
     }
     rows = ("auto",)
     allows_oracle = False
@@ -91,7 +93,7 @@ class SmallExport(Benchmark):
             answers["small_"] = ExportedModel(file).probabilities(test.inputs)
         if split == Waterbirds.name:
             answers["plain_"] = _trained_on_labels(model, given, test)
-        scores: Scores = {"agreement": trial and trial.agreement}
+        scores: Scores = {key: getattr(trial, key, None) for key in _AGREEMENTS}
         for prefix, own in answers.items():
             right = np.array(model.classes)[own.argmax(1)] == test.labels
             scores |= {prefix + key: value for key, value in _scores(right, test).items()}
