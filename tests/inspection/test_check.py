@@ -15,12 +15,14 @@ from unconfound.cli import run
 from unconfound.commands.evidence import add_reference
 from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
+from unconfound.inspection.answers import Answers
 from unconfound.inspection.check.active_learning import worth_labelling
 from unconfound.inspection.check.changes import NamedChange
 from unconfound.inspection.check.reference import Reference, own_embedder
 from unconfound.inspection.check.run import check_inputs
 from unconfound.model.storage import load_model, save_model
 from unconfound.report.check import check_report
+from unconfound.targets import Classes, Labels, Number
 
 NOISE = np.random.default_rng(0).integers(0, 256, (30, 12, 12, 3), dtype=np.uint8)
 
@@ -216,7 +218,50 @@ def test_adapting_makes_a_site_familiar_but_only_labels_settle_its_threshold(tmp
     commands.adapt(tmp_path / "model", site(4, seed=1)[0], tmp_path / "set", labels=site(4, seed=2))
     before, after = check("model", 4), check("moved", 4)
     assert before.unfamiliar > 0.9 > 0.1 > after.unfamiliar
-    assert after.shift == before.shift > 0 and after.estimated_accuracy[0] < 0.8
+    assert after.shift == before.shift > 0
     assert "threshold is in doubt" in before.text() and after.threshold_in_doubt
     assert not check("model", 0).threshold_in_doubt and not check("set", 4).threshold_in_doubt
     assert check("set", 0).threshold_in_doubt
+
+
+def moved_blobs(seed, towards_one_class=0.0, aside=0.0):
+    x, y = toy.blobs(300, classes=2, seed=seed)
+    step = towards_one_class * (x[y == 1].mean(0) - x[y == 0].mean(0))
+    return (x + step + aside * (np.arange(8) > 1)).astype(np.float32), y
+
+
+def test_a_site_that_moves_all_to_one_class_gets_a_low_end_below_its_accuracy(tmp_path):
+    model = Classifier("erm", epochs=10).fit(*moved_blobs(0))
+    model.save(tmp_path)
+    x, y = moved_blobs(1, towards_one_class=1.5, aside=0.5)
+    found = commands.check(tmp_path, x)
+    assert found.answers.confidence.mean() > 0.95 and model.score(x, y) < 0.55
+    assert found.estimated_accuracy[0] < model.score(x, y)
+
+
+def test_an_offset_that_was_wrongly_removed_lowers_the_low_end(tmp_path):
+    Classifier("erm", epochs=10).fit(*moved_blobs(0)).save(tmp_path / "model")
+    commands.adapt(tmp_path / "model", moved_blobs(1, 1.0, aside=4)[0], tmp_path / "moved")
+    x, y = moved_blobs(2)
+    found = commands.check(tmp_path / "moved", x)
+    assert found.estimated_accuracy[0] < (found.answers.predicted == y).mean() < 0.7
+
+
+def test_a_far_site_that_changes_no_answer_keeps_a_narrow_range(tmp_path):
+    x, y = toy.blobs(1500, classes=2)
+    model = Classifier("erm", epochs=10).fit(x, y)
+    model.save(tmp_path)
+    x, y = moved_blobs(1, aside=1.5)
+    found = commands.check(tmp_path, x)
+    low, high = found.estimated_accuracy
+    assert found.shift > 0.5 and 0.8 < low <= model.score(x, y) <= high
+
+
+def test_another_reading_supports_an_answer_as_far_as_it_gives_it():
+    def support(task, own, other):
+        return Answers.joined(task, [np.array(own)]).support(np.array(other))
+
+    assert support(Classes(("a", "b")), [[0.9, 0.1]], [[0.3, 0.7]]) == pytest.approx(0.3)
+    assert support(Labels(("a", "b")), [[0.9, 0.1]], [[0.5, 0.2]]) == pytest.approx(0.4)
+    own, others = [[0.0, -1, 1]] * 3, [[0.0, -1, 1], [1, 0, 2], [9, 8, 10]]
+    assert support(Number(("age",)), own, others) == pytest.approx([0.9, 0.5, 0], abs=0.001)

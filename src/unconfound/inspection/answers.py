@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from unconfound.data.images import Inputs
 from unconfound.model.decision import Decision
@@ -49,6 +50,10 @@ class Answers:
         """`labels` are those of examples that are aligned with the task."""
         return self.predicted == self.task.encode(labels)
 
+    def support(self, piece: np.ndarray) -> np.ndarray:
+        """The probability that each answer is right, by other probabilities for the same inputs."""
+        return piece[np.arange(len(piece)), self.predicted]
+
     def differ_from(self, other: "Answers") -> np.ndarray:
         return self.predicted != other.predicted
 
@@ -82,6 +87,9 @@ class _LabelSets(Answers):
     def are_right(self, labels: np.ndarray) -> np.ndarray:
         return ((self.predicted == labels) | np.isnan(labels)).all(1)
 
+    def support(self, piece: np.ndarray) -> np.ndarray:
+        return np.where(self.predicted, piece, 1 - piece).prod(1)
+
     def differ_from(self, other: Answers) -> np.ndarray:
         return (self.predicted != other.predicted).any(1)
 
@@ -106,6 +114,13 @@ class _Values(Answers):
 
     def are_right(self, labels: np.ndarray) -> np.ndarray:
         return (self.predicted[:, 1] <= labels) & (labels <= self.predicted[:, 2])
+
+    def support(self, piece: np.ndarray) -> np.ndarray:
+        """Each other interval is taken as the middle of a normal distribution."""
+        _, low, high = piece.T
+        deviation = np.maximum(high - low, 1e-12) / (2 * ndtri((1 + COVERAGE) / 2))
+        ends = ndtr((self.predicted[:, 1:].T - (low + high) / 2) / deviation)
+        return ends[1] - ends[0]
 
     def differ_from(self, other: Answers) -> np.ndarray:
         """By more than half the training values' spread."""

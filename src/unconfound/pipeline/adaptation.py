@@ -73,6 +73,22 @@ def adapted(model: Model, unlabelled: Inputs | None, labelled: Examples | None =
     return replace(result, record=record)
 
 
+@torch.no_grad()
+def readings(model: Model, inputs: Inputs, distrust: float) -> list[np.ndarray]:
+    """The probabilities of the model as it is, with no offset, and with these inputs' removed.
+
+    That offset takes the classes to be even, so a site that moves all to one class shows. As
+    `distrust` goes from 0 to 1, it grows from the likeliest one to the whole gap in the means.
+    """
+    training, features, plain = model.statistics, _features(model, inputs), model.unadapted
+    assert training is not None
+    likeliest = site_offset(training, features.numpy(), partial(_head, plain), np.empty(0, int))
+    gap = features.mean(0) - torch.from_numpy(likeliest.shares @ training.means).float()
+    centred = features - torch.from_numpy(likeliest.vector).lerp(gap, distrust)
+    pairs = (model, features), (plain, features), (plain, centred)
+    return [model.task.answers(_logits(*pair)).numpy() for pair in pairs]
+
+
 def against_baseline(model: Model, baseline: Method, target: Inputs) -> Adaptation:
     """What a method that trains on the target, such as csg-da, changed."""
     images = _sample(target)

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, softmax
+from scipy.special import chdtri, gammaln, logsumexp, softmax
 
 from unconfound.stats.gaussian import ClassGaussians
 
@@ -23,7 +23,8 @@ Head = Callable[[np.ndarray], np.ndarray]  # from features to logits
 
 _SHRINKAGE = 0.1  # of the covariance, towards its diagonal
 _LOGIT_SHRINKAGE = 0.3
-_NOISE_MARGIN = 1.5  # Features are correlated, so the squared length of the noise varies widely.
+_FALSE_ALARMS = 0.01
+_MOST_FREEDOM = 55  # Features are correlated, so many vary together as so few would.
 _DRAWS = 1000
 _SEPARATIONS = np.array([0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0])
 _SIZES = np.array([0.5, 1, 2, 4])  # The rest of the gap gives s only roughly.
@@ -42,7 +43,10 @@ class Offset:
 def site_offset(
     training: ClassGaussians, x: np.ndarray, head: Head, labels: np.ndarray | None = None
 ) -> Offset:
-    """From the site's N x d features, and the class numbers of any that are labelled."""
+    """From the site's N x d features, and the class numbers of any that are labelled.
+
+    With `labels`, even empty ones, the shares are theirs or even ones.
+    """
     known = training.counts > 0
     if not (s := shift_variance(training, x)):
         return Offset(np.zeros(x.shape[1], np.float32), known / known.sum())
@@ -75,7 +79,9 @@ def shift_variance(training: ClassGaussians, x: np.ndarray) -> float:
         return 0.0
     scatter = rest.var(0, ddof=1).sum() / freedom
     noise = scatter * (1 / len(x) + 1 / np.median(training.counts[known]))
-    return max(0.0, float(np.square(rest.mean(0)).sum() / freedom - _NOISE_MARGIN * noise))
+    independent = min(freedom, _MOST_FREEDOM)
+    luck = noise * chdtri(independent, _FALSE_ALARMS) / independent
+    return max(0.0, float(np.square(rest.mean(0)).sum() / freedom - luck))
 
 
 def _whitened_logits(

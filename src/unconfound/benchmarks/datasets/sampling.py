@@ -1,6 +1,7 @@
 """Fixed choices of images, such as targets with other class shares than in training."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,12 @@ def fixed_rng(*purpose: object) -> np.random.Generator:
 def first_rows(labels: np.ndarray, count: int | None) -> np.ndarray:
     """The first rows of each class in turn, up to `count` in all."""
     return np.sort(np.argsort(rank_in_class(labels), kind="stable")[:count])
+
+
+def shuffled_part(examples: Examples, start: int, stop: int | None) -> Examples:
+    """Those at these places of one fixed shuffle, without their groups."""
+    rows = fixed_rng("trust").permutation(len(examples))[start:stop]
+    return replace(examples.subset(np.sort(rows)), groups=None)
 
 
 def of_each_cell(examples: Examples, most: int | None) -> Examples:

@@ -93,7 +93,14 @@ _WASTE = Source(
 
 
 class TrainAndTest(Photos):
-    rows = ("auto", "auto-light", "erm", "erm-siglip", "erm-both", "names")
+    rows: ClassVar[tuple[str, ...]] = (
+        "auto",
+        "auto-light",
+        "erm",
+        "erm-siglip",
+        "erm-both",
+        "names",
+    )
 
     def training(self, trial: str) -> Examples:
         return as_examples(class_folders(self.root / "train"))

@@ -20,7 +20,7 @@ from unconfound.benchmarks.benchmark import (
     Trials,
     register_benchmark,
 )
-from unconfound.benchmarks.datasets.sampling import fixed_rng, of_each_cell
+from unconfound.benchmarks.datasets.sampling import of_each_cell, shuffled_part
 from unconfound.benchmarks.datasets.sites import PAIRS
 from unconfound.benchmarks.tasks.pacs_confounded import PacsConfounded, PacsConfoundedDev
 from unconfound.benchmarks.tasks.pets_on_scenes import PetsOnScenes
@@ -55,7 +55,7 @@ class SmallExport(Benchmark):
     profiles: ClassVar[Mapping[str, Profile]] = {
         "default": Profile("every image"),
         "small": Profile(
-            "distilled on up to 1,200 images, and tested on up to 250 of each group",
+            "up to 1,200 training images, and 250 test images of each group",
             training_images=1200,
             test_images=250,
         ),
@@ -76,15 +76,15 @@ class SmallExport(Benchmark):
         return {name: [name] for name in self._tasks}
 
     def training(self, trial: str) -> Examples:
-        return self._tasks[trial].training(trial if trial in PAIRS else "train")
+        training = self._tasks[trial].training(trial if trial in PAIRS else "train")
+        return shuffled_part(training, 0, self.profile.training_images)
 
     def test(self, split: str) -> Examples:
         test = self._tasks[split].test(split if split in PAIRS else "test")
         return of_each_cell(test, self.profile.test_images)
 
     def score(self, fitted: Fitted, split: str, test: Examples) -> Scores:
-        model, rows = fitted.model, fixed_rng(split).permutation(len(fitted.examples))
-        given = fitted.examples.subset(np.sort(rows[: self.profile.training_images]))
+        model, given = fitted.model, fitted.examples
         answers = {"": model.probabilities(test.inputs)}
         with tempfile.TemporaryDirectory() as folder:
             saved, file = Path(folder, "model"), Path(folder, "small.onnx")

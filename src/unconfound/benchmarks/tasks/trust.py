@@ -17,7 +17,12 @@ from unconfound.benchmarks.benchmark import (
     Trials,
     register_benchmark,
 )
-from unconfound.benchmarks.datasets.sampling import fixed_rng, skewed, with_absent_classes
+from unconfound.benchmarks.datasets.sampling import (
+    fixed_rng,
+    shuffled_part,
+    skewed,
+    with_absent_classes,
+)
 from unconfound.benchmarks.datasets.sites import PAIRS, read_site
 from unconfound.benchmarks.tasks.domains import STYLES, PacsOneSource
 from unconfound.benchmarks.tasks.pacs_confounded import PacsConfounded, PacsConfoundedDev
@@ -49,7 +54,7 @@ class Trust(Benchmark):
     summary = "How right check is, and what a target gains, on 15 shifts of real photos."
     notes = (
         "The range is that of check --no-reliance, whether or not check would trust it.",
-        f"Alarms are counted on samples of {_ALARM_SAMPLE} images of the source, and on them all.",
+        f"Alarms are counted on random samples of {_ALARM_SAMPLE} source images, and on them all.",
         f"The {_SAMPLE} labels are drawn {_DRAWS} times, with replacement.",
     )
     profiles: ClassVar[Mapping[str, Profile]] = {
@@ -97,7 +102,7 @@ class Trust(Benchmark):
             target = task.test(getattr(task, "split", "test"))
         else:
             target = self.domain(split.partition(">")[2])
-        return _part(target, 0, self.profile.test_images)
+        return shuffled_part(target, 0, self.profile.test_images)
 
     def score(self, fitted: Fitted, split: str, test: Examples) -> Scores:
         model, trial = fitted.model, split.partition(">")[0]
@@ -105,7 +110,7 @@ class Trust(Benchmark):
         if not model.reference:  # One model serves several splits, and the first gets these.
             add_reference(fitted)
             scores = _false_alarms(model, self._source(trial)[1])
-            foreign = _part(Scenes(self.data, self.profile).test("test"), 0, _SAMPLE)
+            foreign = shuffled_part(Scenes(self.data, self.profile).test("test"), 0, _SAMPLE)
             scores["unfamiliar_foreign"] = checked(model, foreign).unfamiliar
         return score_target(model, test) | scores
 
@@ -118,7 +123,7 @@ class Trust(Benchmark):
         task = self._others.get(trial)
         source = task.training("train") if task else self.domain(trial)
         count = min(self.profile.training_images or len(source), len(source) * 4 // 5)
-        return _part(source, 0, count), _part(source, count, count + count // 4)
+        return shuffled_part(source, 0, count), shuffled_part(source, count, count + count // 4)
 
     @cached_property
     def _pacs(self) -> Benchmark:
@@ -188,7 +193,8 @@ def range_scores(found: Check, test: Examples) -> Scores:
 
 
 def _false_alarms(model: Model, held_out: Examples) -> Scores:
-    parts = np.array_split(np.arange(len(held_out)), max(1, len(held_out) // _ALARM_SAMPLE))
+    shuffled = fixed_rng("alarms").permutation(len(held_out))
+    parts = np.array_split(shuffled, max(1, len(held_out) // _ALARM_SAMPLE))
     whole = checked(model, held_out)
     checks = [whole, *(checked(model, held_out.subset(rows)) for rows in parts if len(parts) > 1)]
     alarms = [found.raises_alarm for found in checks]
@@ -233,8 +239,3 @@ def _labelling(model: Model, test: Examples, chosen: np.ndarray) -> Scores:
 
 def _right(model: Model, test: Examples) -> np.ndarray:
     return Answers.of(model, test.inputs).are_right(test.labels).astype(float)
-
-
-def _part(examples: Examples, start: int, stop: int | None) -> Examples:
-    rows = fixed_rng("trust").permutation(len(examples))[start:stop]
-    return replace(examples.subset(np.sort(rows)), groups=None)

@@ -1,7 +1,10 @@
 """Where the accuracy on new images lies: without their labels, and with a random sample of them."""
 
+import math
+
 import numpy as np
 
+from unconfound.inspection.metrics import Tally
 from unconfound.stats.intervals import Interval, design_effect, wilson
 
 _DEVIATIONS = 1.64  # of sampling error, at each end of the range
@@ -14,17 +17,26 @@ def shift(distances: np.ndarray) -> float:
     return float(max(0, np.median(excess) - 3 * excess.std() / len(excess) ** 0.5))
 
 
-def expected_accuracy(estimate: float, shift: float, flips: float) -> Interval:
-    """`flips` is the share of answers that rest on one cue."""
-    estimate = float(np.clip(estimate, 0, 1))
-    slack = _MISJUDGED * (1 - estimate)
-    return max(0, estimate - slack) * (1 - flips) / (1 + shift), min(1, estimate + slack)
+def expected_accuracy(
+    known: Tally, drop: float, worst_drop: float, shift: float, flips: float
+) -> Interval:
+    """The `known` error rate, plus the drop in confidence, times how far that may be off.
+
+    `worst_drop` is the drop by the least hopeful reading of the images, and `flips` the share of
+    answers that rest on one cue.
+    """
+    errors = known.count - known.correct
+    least = (1 - _MISJUDGED) * (errors / max(1, known.count) + drop)
+    # Laplace's rule, since no error in a sample is not none. More confidence is no good news.
+    most = (1 + _MISJUDGED + shift) * ((errors + 1) / (known.count + 2) + max(0, worst_drop))
+    return max(0, 1 - most) * (1 - flips), float(np.clip(1 - least, 0, 1))
 
 
 def with_sampling_error(expected: Interval, known: int, new: int) -> Interval:
     """Both samples add their error: the `known` labelled images, and the `new` ones."""
     low, high = (wilson(end, 1 / (1 / known + 1 / new), _DEVIATIONS) for end in expected)
-    return low[0], high[1]
+    # Outwards to whole percentages, as they are printed.
+    return math.floor(100 * low[0]) / 100, min(1, math.ceil(100 * high[1]) / 100)
 
 
 def interval_from_labels(

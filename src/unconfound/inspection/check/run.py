@@ -20,11 +20,13 @@ from unconfound.inspection.terminal import counted
 from unconfound.model import Model
 from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Predictor
+from unconfound.pipeline.adaptation import readings
 from unconfound.stats.site_offset import shift_variance
 
 _FEWEST = 20  # images on each side, for a range that can be trusted
 _DEVIATIONS_OF_A_RANDOM_SAMPLE = 3.5
-_IMAGES_FOR_AN_OFFSET = 100
+_IMAGES_FOR_AN_OFFSET = 400
+_LEFT_AT_ITS_SITE = 0.25  # of the shift's variance, since adapt shrinks the offset
 _NO_REFERENCE = (
     "The accuracy, the unfamiliar images and what has changed. This model carries no summary of "
     "its training data. Give labelled images that it was not trained on with --reference."
@@ -74,9 +76,9 @@ def check_inputs(
     leaning = leaned_on(found.reliance, max(2, len(model.classes)))
     shortcuts = {cue: rate for cue, rate in leaning if cue not in reference.harmless}
     flips = max(shortcuts.values(), default=0.0)
-    known, drop = reference.held_out, reference.confidence - answers.confidence.mean()
-    estimate = known.correct / max(1, known.count) - drop
-    expected = expected_accuracy(estimate, found.shift or 0.0, flips)
+    drop = reference.confidence - float(answers.confidence.mean())
+    worst_drop = drop + _overconfidence(model, found)
+    expected = expected_accuracy(reference.held_out, drop, worst_drop, found.shift or 0.0, flips)
     doubts = _doubts(found, reference, shortcuts, has_donors=training is not None)
     found = replace(found, expected=expected, doubts=doubts)
     return replace(found, threshold_in_doubt=_doubts_threshold(model, found))
@@ -107,6 +109,16 @@ def with_labels(found: Check, model: Predictor, sample: Examples) -> Check:
     return replace(found, labelled=labelled, interval=interval, doubts=doubts)
 
 
+def _overconfidence(model: Predictor, found: Check) -> float:
+    """How much of the mean confidence may come from a site's offset, or from its removal."""
+    further = found.shift or 0.0
+    if not (isinstance(model, Model) and model.statistics):  # Only the distance can speak.
+        return float(found.answers.confidence.mean()) * further / (1 + further)
+    own, *others = readings(model, _some(found.inputs), distrust=min(1, further))
+    answers = Answers.joined(model.task, [own], model.decision)
+    return float(max(0, *(np.mean(answers.support(own) - answers.support(p)) for p in others)))
+
+
 def _doubts_threshold(model: Predictor, found: Check) -> bool:
     """Whether the images come from elsewhere than those on which the threshold was set."""
     if not model.decision.aims.needs_labels:
@@ -115,9 +127,13 @@ def _doubts_threshold(model: Predictor, found: Check) -> bool:
         return found.raises_alarm or found.shift != 0
     if model.record.target_labels is None:  # Its scores were moved, and its threshold was not.
         return bool(model.site.offset.any() or found.raises_alarm or found.shift)
-    rows = np.random.default_rng(0).permutation(found.count)[:_IMAGES_FOR_AN_OFFSET]
-    features = np.concatenate(list(model.apply(model.features, take(found.inputs, rows))))
-    return shift_variance(model.statistics, features - model.site.offset.numpy()) > 0
+    features = np.concatenate(list(model.apply(model.features, _some(found.inputs))))
+    left = shift_variance(model.statistics, features - model.site.offset.numpy())
+    return left > _LEFT_AT_ITS_SITE * shift_variance(model.statistics, features)
+
+
+def _some(inputs: Inputs) -> Inputs:
+    return take(inputs, np.random.default_rng(0).permutation(len(inputs))[:_IMAGES_FOR_AN_OFFSET])
 
 
 def _shares(model: Predictor, reference: Reference | None) -> dict[str, float] | None:
