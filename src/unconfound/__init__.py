@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from unconfound._version import __version__
 from unconfound.console import UnconfoundWarning
 from unconfound.errors import UnconfoundError
-from unconfound.late import late_names
+from unconfound.lazy_imports import lazy_names
 
 if TYPE_CHECKING:
     from unconfound.classifier import Classifier
@@ -21,6 +21,6 @@ __all__ = [
     "__version__",
 ]
 
-__getattr__ = late_names(
+__getattr__ = lazy_names(
     __name__, Classifier="classifier", ExportedModel="export.runtime", Regressor="regressor"
 )

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from unconfound.audit import audit_examples, measure_cues
-from unconfound.benchmarks.tasks.planting import PLANTED_CUES, correlated_values, plant
+from unconfound.benchmarks.datasets.planted_cues import PLANTED_CUES, correlated_values, plant
 from unconfound.data.examples import Examples
 from unconfound.data.sources import ArrayImages, FileImages
 from unconfound.errors import UnconfoundError

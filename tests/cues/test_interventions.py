@@ -5,7 +5,7 @@ from scipy.ndimage import gaussian_filter
 
 from unconfound.audit.measuring import measure_sample
 from unconfound.audit.scoring import guess_labels
-from unconfound.benchmarks.tasks.planting import PLANTED_CUES, correlated_values, plant
+from unconfound.benchmarks.datasets.planted_cues import PLANTED_CUES, correlated_values, plant
 from unconfound.cues import IntervenedImages, Intervention, cue_names
 from unconfound.cues.pixel_batch import PixelBatch
 from unconfound.cues.sample import Sample

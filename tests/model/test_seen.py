@@ -4,7 +4,7 @@ from made_up_data import write_image
 from PIL import Image
 
 from unconfound.data.sources import ArrayImages, FileImages
-from unconfound.model.seen import Seen
+from unconfound.model.image_hashes import Seen
 from unconfound.model.storage import load_model, save_model
 
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from unconfound.late import late_names
+from unconfound.lazy_imports import lazy_names
 
 if TYPE_CHECKING:
     from unconfound.audit.duplicates import Duplicates
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Audit", "Duplicates", "Finding", "audit_examples", "measure_cues"]
 
-__getattr__ = late_names(
+__getattr__ = lazy_names(
     __name__,
     Duplicates="duplicates",
     measure_cues="measuring",

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from unconfound.late import late_names
+from unconfound.lazy_imports import lazy_names
 
 if TYPE_CHECKING:
     from unconfound.commands._adapt import adapt
@@ -31,7 +31,7 @@ __all__ = [
     "validate",
 ]
 
-__getattr__ = late_names(
+__getattr__ = lazy_names(
     __name__,
     adapt="_adapt",
     audit="_audit",

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from unconfound.late import late_names
+from unconfound.lazy_imports import lazy_names
 
 if TYPE_CHECKING:
     from unconfound.model.model import Model
 
 __all__ = ["Model"]
 
-__getattr__ = late_names(__name__, Model="model")
+__getattr__ = lazy_names(__name__, Model="model")

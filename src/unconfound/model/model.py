@@ -18,10 +18,10 @@ from unconfound.errors import UnconfoundError
 from unconfound.methods.base import Method
 from unconfound.model.decision import Decision
 from unconfound.model.frontend import Frontend
+from unconfound.model.image_hashes import Seen
 from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Answers, Predictor
 from unconfound.model.record import Record
-from unconfound.model.seen import Seen
 from unconfound.model.site import Site
 from unconfound.stats.folds import balanced_rows
 from unconfound.stats.gaussian import ClassGaussians

@@ -9,7 +9,7 @@ import numpy as np
 
 from unconfound.data.decoding import DEFAULT_DECODING, Decoding
 from unconfound.model.decision import Decision
-from unconfound.model.seen import Seen
+from unconfound.model.image_hashes import Seen
 from unconfound.targets import Target
 
 if TYPE_CHECKING:

@@ -31,10 +31,10 @@ from unconfound.model.folder import (
     write_folder,
 )
 from unconfound.model.frontend import REGIME_OF, TUNED, Frontend, Preprocessing, TunedSpec
+from unconfound.model.image_hashes import Seen
 from unconfound.model.local_paths import hide_paths, restore_paths
 from unconfound.model.model import Model
 from unconfound.model.record import Record
-from unconfound.model.seen import Seen
 from unconfound.model.site import Site
 from unconfound.settings import check_names, resolve
 from unconfound.stats.gaussian import ClassGaussians

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from unconfound.late import late_names
+from unconfound.lazy_imports import lazy_names
 from unconfound.server.limits import Limits
 from unconfound.server.run import serve
 
@@ -11,4 +11,4 @@ if TYPE_CHECKING:
 
 __all__ = ["Limits", "create_app", "serve"]
 
-__getattr__ = late_names(__name__, create_app="app")
+__getattr__ = lazy_names(__name__, create_app="app")

@@ -24,10 +24,10 @@ from unconfound.benchmarks.benchmark import (
     Trials,
     register_benchmark,
 )
+from unconfound.benchmarks.datasets.planted_cues import plant
 from unconfound.benchmarks.datasets.sampling import fixed_rng
 from unconfound.benchmarks.datasets.sites import read_field
 from unconfound.benchmarks.datasets.small_images import Pictures, read_mnist
-from unconfound.benchmarks.tasks.planting import plant
 from unconfound.data.examples import Examples
 from unconfound.data.sources import ArrayImages, FileImages
 from unconfound.pipeline.backbone import choose_frontend

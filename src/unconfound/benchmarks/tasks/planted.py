@@ -19,10 +19,10 @@ from unconfound.benchmarks.benchmark import (
     with_mean,
 )
 from unconfound.benchmarks.datasets.folders import as_examples, class_folders
+from unconfound.benchmarks.datasets.planted_cues import PLANTED_CUES, correlated_values, plant
 from unconfound.benchmarks.datasets.sampling import fixed_rng, skewed
 from unconfound.benchmarks.datasets.small_images import Parts, Pictures, read_small_images
 from unconfound.benchmarks.tasks.domains import PACS
-from unconfound.benchmarks.tasks.planting import PLANTED_CUES, correlated_values, plant
 from unconfound.data.examples import Examples
 from unconfound.pipeline.fit import Fitted
 from unconfound.training.devices import derive_seed

@@ -27,9 +27,13 @@ from unconfound.backbones.small import Shape, dense_layers
 from unconfound.errors import UnconfoundError
 from unconfound.methods.base import Method, Needs, Task, register_method
 from unconfound.methods.batch import Batch
-from unconfound.methods.csg.authors import AuthorsChoices, OneLogitFewer, SeparateDeviations
 from unconfound.methods.csg.inference import InferenceNetwork, PosteriorKind
 from unconfound.methods.csg.prior import LOG_SQRT_TWO_PI, GaussianPrior, fisher_divergence
+from unconfound.methods.csg.unstated_choices import (
+    AuthorsChoices,
+    OneLogitFewer,
+    SeparateDeviations,
+)
 from unconfound.methods.decoders import DecoderKind, make_decoder
 from unconfound.settings import REGIMES, setting
 from unconfound.targets import Number

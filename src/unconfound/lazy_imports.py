@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 
-def late_names(package: str, **modules: str) -> Callable[[str], Any]:
+def lazy_names(package: str, **modules: str) -> Callable[[str], Any]:
     """The package's `__getattr__`. `modules` says which of its modules holds each name."""
 
     def find(name: str) -> Any:
