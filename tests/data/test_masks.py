@@ -118,3 +118,12 @@ def test_boxes_that_cannot_be_used(tmp_path, images, text, message):
     (tmp_path / "m.csv").write_text(text)
     with pytest.raises(UnconfoundError, match=message):
         read_masks(tmp_path / "m.csv", images)
+
+
+def test_a_mask_is_told_from_a_faint_image_of_the_same_name(tmp_path):
+    images = [tmp_path / name / "1.bmp" for name in ("cat", "dog")]
+    for number, path in enumerate(images):
+        write_mask(path.with_suffix(".png"))
+        faint = np.random.default_rng(number).integers(100, 105, (16, 16), dtype=np.uint8)
+        Image.fromarray(faint).save(path)
+    assert read_as_lists(tmp_path).paths == images

@@ -13,7 +13,7 @@ from unconfound.data.names import folded, words
 _WORD = r"(?:masks?|seg|segmentations?|trimaps?|gt|ground.?truth|labels?|annotations?)"
 _AFFIX = re.compile(rf"[ _.-]{_WORD}(?:[ _-]?\d+)?$|^mask[ _-]")
 _FOLDER = re.compile(rf"(?:.* )?{_WORD}(?: \d+| train| val| test)?")
-_SAMPLED = 3
+_SAMPLED, _MOST_SHADES = 3, 8
 
 
 def image_stem(mask: Path) -> str:
@@ -37,24 +37,27 @@ def find_masks(root: Path, images: Sequence[Path]) -> set[Path]:
     by_folder = defaultdict(list)
     for path in images:
         by_folder[path.parent].append(path)
-    kinds = [paths for paths in suspects.values() if _are_flat(paths)]
-    kinds = kinds if len(kinds) < len(suspects) else []
+    shades = {suffix: _shades(paths) for suffix, paths in suspects.items()}
+    # A faint image has few shades too, but its mask has fewer.
+    most = min(_MOST_SHADES, max(shades.values(), default=0) - 1)
+    kinds = [suspects[suffix] for suffix, count in shades.items() if count <= most]
     for folder, paths in by_folder.items():
         names = [words(name) for name in folder.parts[len(root.parts) :]]
-        if any(map(_FOLDER.fullmatch, names)) and _are_flat(paths):
+        if any(map(_FOLDER.fullmatch, names)) and _shades(paths) <= _MOST_SHADES:
             kinds.append(paths)
     masks.update(*kinds)
     return masks if len(masks) < len(images) else set()
 
 
-def _are_flat(paths: Sequence[Path]) -> bool:
-    """Whether a few values cover nearly all the pixels of some sampled files."""
+def _shades(paths: Sequence[Path]) -> int:
+    """The most grey levels that one of some sampled files needs for nearly all its pixels."""
+    most = 0
     for path in paths[:: max(1, len(paths) // _SAMPLED)][:_SAMPLED]:
         try:
             with Image.open(path) as image:
                 pixels = np.asarray(image.resize((64, 64), Image.Resampling.NEAREST).convert("L"))
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-            return False
-        if np.sort(np.bincount(pixels.ravel()))[-8:].sum() < 0.9 * pixels.size:
-            return False
-    return True
+            return 256
+        covered = np.sort(np.bincount(pixels.ravel()))[::-1].cumsum()
+        most = max(most, 1 + int(np.searchsorted(covered, 0.9 * pixels.size)))
+    return most
