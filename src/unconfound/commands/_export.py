@@ -81,7 +81,10 @@ class Exported:
                 "Images that share the tie say little of others, so evaluate the file on some "
                 "without it."
             )
-        return text
+        return text + (
+            "\nThis says nothing of sites or styles that --images lacks. There the small network "
+            "can be far worse than the model, so give it their images too."
+        )
 
     def _against_model(self) -> str:
         exact = f"In ONNX Runtime it differs from the model by at most {self.difference:.1e}."

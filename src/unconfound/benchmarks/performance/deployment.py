@@ -64,10 +64,9 @@ class Deployment(PhotoPaths):
         model, photos = self._warm("auto"), self._new(self._count // 2)
         with _served(model) as (link, _):
             ours = seconds(lambda: _post(link, [file for file, _ in photos]))
-        theirs, _ = self._run("predict", model, self._list(photos))
-        yield Timing(
-            f"serve, {len(photos):,} photos from {_CLIENTS} clients", ours, "predict", theirs
-        )
+        whole, start = (self._run("predict", model, self._list(p))[0] for p in (photos, photos[:1]))
+        what = f"serve, {len(photos):,} photos from {_CLIENTS} clients"
+        yield Timing(what, ours, "predict, less its time for one photo", whole - start)
         with _served(self._small_file()) as (link, process):
             for count, more in zip(_REQUESTS, np.diff([0, *_REQUESTS]), strict=True):
                 files = [photos[n % len(photos)][0] for n in range(more)]
