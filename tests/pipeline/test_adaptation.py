@@ -8,6 +8,7 @@ from unconfound import Classifier, ExportedModel, UnconfoundError, commands
 from unconfound.cli import run as run_command
 from unconfound.data.examples import Examples
 from unconfound.model.record import Record
+from unconfound.model.site import Site
 from unconfound.model.storage import load_model, save_model
 from unconfound.model.summary import summarise
 from unconfound.pipeline.adaptation import adapted
@@ -40,6 +41,33 @@ def test_a_fit_gains_from_a_shifted_target_and_counts_the_answers_that_changed(m
     assert (favoured.before, favoured.after) == ((before == 1).sum(), (after == 1).sum())
     assert favoured.lost == ((before == 1) & (after != 1)).sum() > 0
     assert f"Adapting changed {changed} of 150 target answers" in "\n".join(summarise(record))
+
+
+def turned_site(count, seed):
+    """Moved, with half of the classes' old separation, and as much along new directions."""
+    X, y = toy.blobs(count, width=64, seed=seed)
+    means = np.stack([X[y == k].mean(0) for k in range(3)])
+    return X + (np.roll(means, 8, axis=1) - 0.7 * means)[y] + 1, y
+
+
+def test_a_site_that_shows_the_classes_differently_gains_more_than_its_offset():
+    model = adapted(toy.fit(*toy.blobs(150, width=64), epochs=20).model, turned_site(300, 1)[0])
+    only_offset = replace(model, site=Site.shifted(model.site.offset, 3))
+    later, truth = turned_site(600, 2)
+    gain = (answers(model, later) == truth).mean() - (answers(only_offset, later) == truth).mean()
+    assert gain > 0.1
+
+
+def test_neither_a_site_that_lacks_a_class_nor_labelled_images_self_train():
+    model, (X, y) = toy.fit(*toy.blobs(150, width=64), epochs=20).model, toy.blobs(150, 3, 64, 1)
+    site = adapted(model, X[y == 0] + np.float32(np.r_[0, 0, 0, [0.4] * 61])).site
+    assert site.offset.any() and not site.weights.any()
+
+    X, y = turned_site(90, 1)
+    labelled = Examples(X, model.task.words(np.eye(3)[y]))
+    with_them, alone = (adapted(model, others, labelled) for others in (X, None))
+    assert with_them.probabilities(X) == pytest.approx(alone.probabilities(X))
+    assert alone.record.target_labels.accuracy_without < 0.9
 
 
 def test_adapting_again_replaces_the_earlier_site():

@@ -81,14 +81,14 @@ class _LabelSets(Answers):
     def _columns(task: Target, piece: np.ndarray, decision: Decision) -> tuple[np.ndarray, ...]:
         assert isinstance(task, Labels)
         is_present = task.present(piece)
-        confidence = np.where(is_present, piece, 1 - piece).prod(1)
+        confidence = _chance_of_sets(is_present, piece)
         return is_present, confidence, confidence
 
     def are_right(self, labels: np.ndarray) -> np.ndarray:
         return ((self.predicted == labels) | np.isnan(labels)).all(1)
 
     def support(self, piece: np.ndarray) -> np.ndarray:
-        return np.where(self.predicted, piece, 1 - piece).prod(1)
+        return _chance_of_sets(self.predicted, piece)
 
     def differ_from(self, other: Answers) -> np.ndarray:
         return (self.predicted != other.predicted).any(1)
@@ -139,3 +139,7 @@ def label_shares(task: Target, y: np.ndarray) -> np.ndarray:
     if isinstance(task, Number):
         return np.empty(0)
     return (y == 1).mean(0) if isinstance(task, Labels) else np.array(task.class_counts(y)) / len(y)
+
+
+def _chance_of_sets(is_present: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    return np.where(is_present, probabilities, 1 - probabilities).prod(1)

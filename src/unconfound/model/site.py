@@ -10,6 +10,7 @@ from torch import Tensor
 
 from unconfound.targets import Target
 
+_ROUNDS, _RIDGE = 3, 0.03  # of self-training, on rows of unit length
 _LOG_SCALE_VARIANCE = 1.0
 _CORRECTION_VARIANCE = 8.0  # of the change in a typical image's logits
 _BIAS_SHARE = 0.05  # of that variance. More would learn the class shares of a handful of labels.
@@ -18,7 +19,7 @@ _BIAS_SHARE = 0.05  # of that variance. More would learn the class shares of a h
 @dataclass(frozen=True, eq=False)
 class Site:
     offset: Tensor  # d, from the site's images
-    scale: Tensor  # The rest is the correction, from its labels.
+    scale: Tensor  # The rest is the correction, from its images and labels.
     weights: Tensor  # d x logits
     bias: Tensor
 
@@ -37,6 +38,24 @@ class Site:
         scale, weights, bias = (part.to(logits) for part in (self.scale, self.weights, self.bias))
         return scale * logits + features @ weights + bias
 
+    def self_trained(self, logits: Tensor, features: Tensor, spread: Tensor) -> "Site":
+        """With the head averaged with a ridge regression on its own class probabilities.
+
+        The ridge keeps what the site's images vary along, so like images get like answers. It has
+        no bias, so it cannot drift towards the commonest answer as pseudo-labels do.
+        """
+        centre = features.mean(0)
+        z, logits = (features - centre) / spread, logits - logits.mean(1, keepdim=True)
+        inverse = torch.linalg.inv(z @ z.T + _RIDGE * len(z) * torch.eye(len(z)))
+        second = logits
+        for _ in range(_ROUNDS):
+            p = ((logits + second) / 2).softmax(1)
+            w = z.T @ (inverse @ (p - p.mean(0)))
+            w *= (logits * (z @ w)).sum() / ((z @ w).square().sum() + 1e-12)  # to the head's scale
+            second = z @ w
+        weights = w / spread[:, None] / 2
+        return self._then(torch.tensor(0.5), weights, -centre @ weights)
+
     @torch.enable_grad()
     def corrected(
         self,
@@ -49,7 +68,7 @@ class Site:
     ) -> "Site":
         """With the likeliest correction under Gaussian priors, given labelled rows.
 
-        `(features - centre) / spread` has about unit length at the site.
+        `logits` are this site's. `(features - centre) / spread` has about unit length there.
         """
         # The weights lie in the span of the rows, which are far fewer than the features.
         left, lengths, axes = torch.linalg.svd((features - centre) / spread, full_matrices=False)
@@ -70,4 +89,9 @@ class Site:
         found = w.detach()
         weights = axes.T @ found[:-1] / spread[:, None]
         bias = _BIAS_SHARE**0.5 * found[-1] - centre @ weights
-        return replace(self, scale=log_scale.detach().exp(), weights=weights, bias=bias)
+        return self._then(log_scale.detach().exp(), weights, bias)
+
+    def _then(self, scale: Tensor, weights: Tensor, bias: Tensor) -> "Site":
+        """This correction, followed by another."""
+        weights, bias = scale * self.weights + weights, scale * self.bias + bias
+        return replace(self, scale=scale * self.scale, weights=weights, bias=bias)

@@ -43,7 +43,7 @@ def adapted(model: Model, unlabelled: Inputs | None, labelled: Examples | None =
     """A new model for the site of these images. An earlier adaptation is replaced, not added to."""
     if model.statistics is None:
         raise UnconfoundError("The model has too few distinct training images to adapt. Add more.")
-    features = [] if unlabelled is None else [_features(model, _sample(unlabelled))]
+    features = [] if unlabelled is None else [sampled_features(model, unlabelled)]
     features += [] if labelled is None else [_features(model, labelled.inputs)]
     # The labelled images are often among the others, and count once.
     pooled = torch.cat(features).unique(dim=0)
@@ -54,10 +54,17 @@ def adapted(model: Model, unlabelled: Inputs | None, labelled: Examples | None =
     found = site_offset(model.statistics, pooled.numpy(), head, labels)
     offset = torch.from_numpy(found.vector)
     result = _with_tuned_share(model, _TUNED_SHARE if offset.any() else 1)
-    result = replace(result, site=Site.shifted(offset, len(model.task.names)))
-    learnt = None
+    site, spread = Site.shifted(offset, len(model.task.names)), _spread(model, pooled - offset)
+    # The labelled images stay out, so that thresholds set on them hold for later images.
+    others = pooled if labelled is None else _without(pooled, features[-1])
+    # Where classes are missing, the head's answers would teach it to forget them.
+    has_all_classes = model.task.name == "classes" and found.shares.all()
+    if offset.any() and has_all_classes and len(others) >= FEWEST_IMAGES:
+        logits = _logits(replace(result, site=site), others)
+        site = site.self_trained(logits, others - offset, spread)
+    result, learnt = replace(result, site=site), None
     if labelled is not None:
-        result, learnt = _with_labels(result, labelled, features[-1], pooled)
+        result, learnt = _with_labels(result, labelled, features[-1], spread)
 
     changes = changed_answers("itself", *(_named(m, features[0]) for m in (model, result)))
     notes = _notes(result, learnt, changes.changed, found.shares)
@@ -74,13 +81,13 @@ def adapted(model: Model, unlabelled: Inputs | None, labelled: Examples | None =
 
 
 @torch.no_grad()
-def readings(model: Model, inputs: Inputs, distrust: float) -> list[np.ndarray]:
-    """The probabilities of the model as it is, with no offset, and with these inputs' removed.
+def readings(model: Model, features: Tensor, distrust: float) -> list[np.ndarray]:
+    """The probabilities of the model as it is, with no offset, and with these rows' removed.
 
     That offset takes the classes to be even, so a site that moves all to one class shows. As
     `distrust` goes from 0 to 1, it grows from the likeliest one to the whole gap in the means.
     """
-    training, features, plain = model.statistics, _features(model, inputs), model.unadapted
+    training, plain = model.statistics, model.unadapted
     assert training is not None
     likeliest = site_offset(training, features.numpy(), partial(_head, plain), np.empty(0, int))
     gap = features.mean(0) - torch.from_numpy(likeliest.shares @ training.means).float()
@@ -89,9 +96,13 @@ def readings(model: Model, inputs: Inputs, distrust: float) -> list[np.ndarray]:
     return [model.task.answers(_logits(*pair)).numpy() for pair in pairs]
 
 
+def sampled_features(model: Model, inputs: Inputs, most: int = _MOST_IMAGES) -> Tensor:
+    return _features(model, _sample(inputs, most))
+
+
 def against_baseline(model: Model, baseline: Method, target: Inputs) -> Adaptation:
     """What a method that trains on the target, such as csg-da, changed."""
-    images = _sample(target)
+    images = _sample(target, _MOST_IMAGES)
     plain = Model(model.task.uncalibrated(), model.frontend, baseline, model.record)
     before, after = (_decided(m, m.probabilities(images)) for m in (plain, model))
     return changed_answers("erm", before, after)
@@ -118,7 +129,7 @@ def _with_tuned_share(model: Model, factor: float) -> Model:
 
 
 def _with_labels(
-    model: Model, labelled: Examples, features: Tensor, pooled: Tensor
+    model: Model, labelled: Examples, features: Tensor, spread: Tensor
 ) -> tuple[Model, TargetLabels]:
     """Correct the logits, and set the thresholds on answers that the correction did not learn."""
     site, statistics, task = model.site, model.statistics, model.task
@@ -126,8 +137,6 @@ def _with_labels(
     y = torch.from_numpy(task.encode(labelled.labels))
     logits, features = _logits(model, features), features - site.offset
     centre = torch.from_numpy(statistics.means.mean(0))
-    spread = torch.from_numpy(statistics.total_variances() ** 0.5).float()
-    spread *= ((pooled - site.offset - centre) / spread).square().sum(1).mean().sqrt() + 1e-6
     corrected = partial(site.corrected, task, centre=centre, spread=spread)
 
     folds = torch.from_numpy(fold_numbers(y.numpy(), cluster_numbers(labelled), _FOLDS, seed=0))
@@ -135,7 +144,7 @@ def _with_labels(
     for rows in (folds == fold for fold in folds.unique()):
         if not rows.all():
             others = corrected(logits[~rows], features[~rows], y[~rows])
-            held_out[rows] = others.correct(logits[rows], features[rows])
+            held_out[rows] = _logits(replace(model, site=others), features[rows] + site.offset)
 
     decision = model.decision
     if decision.aims.needs_labels:
@@ -149,6 +158,19 @@ def _with_labels(
         seen=model.seen.adding(decoded_with(labelled.inputs, model.decoding)),
     )
     return result, _scores(task, held_out, logits, y, is_held_out=len(folds.unique()) > 1)
+
+
+def _without(rows: Tensor, unwanted: Tensor) -> Tensor:
+    known = {row.tobytes() for row in unwanted.numpy()}
+    return rows[[row.tobytes() not in known for row in rows.numpy()]]
+
+
+def _spread(model: Model, features: Tensor) -> Tensor:
+    """Each feature's deviation in training, scaled so that these rows lie at a distance of 1."""
+    assert model.statistics is not None
+    spread = torch.from_numpy(model.statistics.total_variances() ** 0.5).float()
+    z = (features - torch.from_numpy(model.statistics.means.mean(0))) / spread
+    return spread * (z.square().sum(1).mean().sqrt() + 1e-6)
 
 
 def _scores(task: Target, new: Tensor, old: Tensor, y: Tensor, is_held_out: bool) -> TargetLabels:
@@ -210,6 +232,6 @@ def _decided(model: Model, answers: np.ndarray) -> list[set[str]]:
     return model.task.named(answers)
 
 
-def _sample(inputs: Inputs) -> Inputs:
-    rows = np.random.default_rng(0).permutation(len(inputs))[:_MOST_IMAGES]
+def _sample(inputs: Inputs, most: int) -> Inputs:
+    rows = np.random.default_rng(0).permutation(len(inputs))[:most]
     return take(inputs, np.sort(rows))

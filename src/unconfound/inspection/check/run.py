@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from torch import Tensor
 
 from unconfound.data.examples import Examples
 from unconfound.data.images import Images, Inputs, take
@@ -20,7 +21,7 @@ from unconfound.inspection.terminal import counted
 from unconfound.model import Model
 from unconfound.model.ood import Familiarity
 from unconfound.model.predictor import Predictor
-from unconfound.pipeline.adaptation import readings
+from unconfound.pipeline.adaptation import readings, sampled_features
 from unconfound.stats.site_offset import shift_variance
 
 _FEWEST = 20  # images on each side, for a range that can be trusted
@@ -77,11 +78,14 @@ def check_inputs(
     shortcuts = {cue: rate for cue, rate in leaning if cue not in reference.harmless}
     flips = max(shortcuts.values(), default=0.0)
     drop = reference.confidence - float(answers.confidence.mean())
-    worst_drop = drop + _overconfidence(model, found)
+    features = None
+    if isinstance(model, Model) and model.statistics:
+        features = sampled_features(model, inputs, _IMAGES_FOR_AN_OFFSET)
+    worst_drop = drop + _overconfidence(model, found, features)
     expected = expected_accuracy(reference.held_out, drop, worst_drop, found.shift or 0.0, flips)
     doubts = _doubts(found, reference, shortcuts, has_donors=training is not None)
     found = replace(found, expected=expected, doubts=doubts)
-    return replace(found, threshold_in_doubt=_doubts_threshold(model, found))
+    return replace(found, threshold_in_doubt=_doubts_threshold(model, found, features))
 
 
 def with_labels(found: Check, model: Predictor, sample: Examples) -> Check:
@@ -109,31 +113,26 @@ def with_labels(found: Check, model: Predictor, sample: Examples) -> Check:
     return replace(found, labelled=labelled, interval=interval, doubts=doubts)
 
 
-def _overconfidence(model: Predictor, found: Check) -> float:
+def _overconfidence(model: Predictor, found: Check, features: Tensor | None) -> float:
     """How much of the mean confidence may come from a site's offset, or from its removal."""
     further = found.shift or 0.0
-    if not (isinstance(model, Model) and model.statistics):  # Only the distance can speak.
+    if not isinstance(model, Model) or features is None:  # Only the distance can speak.
         return float(found.answers.confidence.mean()) * further / (1 + further)
-    own, *others = readings(model, _some(found.inputs), distrust=min(1, further))
+    own, *others = readings(model, features, distrust=min(1, further))
     answers = Answers.joined(model.task, [own], model.decision)
     return float(max(0, *(np.mean(answers.support(own) - answers.support(p)) for p in others)))
 
 
-def _doubts_threshold(model: Predictor, found: Check) -> bool:
+def _doubts_threshold(model: Predictor, found: Check, features: Tensor | None) -> bool:
     """Whether the images come from elsewhere than those on which the threshold was set."""
     if not model.decision.aims.needs_labels:
         return False
-    if not (isinstance(model, Model) and model.site and model.statistics):
+    if not (isinstance(model, Model) and model.site and model.statistics) or features is None:
         return found.raises_alarm or found.shift != 0
     if model.record.target_labels is None:  # Its scores were moved, and its threshold was not.
         return bool(model.site.offset.any() or found.raises_alarm or found.shift)
-    features = np.concatenate(list(model.apply(model.features, _some(found.inputs))))
-    left = shift_variance(model.statistics, features - model.site.offset.numpy())
-    return left > _LEFT_AT_ITS_SITE * shift_variance(model.statistics, features)
-
-
-def _some(inputs: Inputs) -> Inputs:
-    return take(inputs, np.random.default_rng(0).permutation(len(inputs))[:_IMAGES_FOR_AN_OFFSET])
+    left = shift_variance(model.statistics, (features - model.site.offset).numpy())
+    return left > _LEFT_AT_ITS_SITE * shift_variance(model.statistics, features.numpy())
 
 
 def _shares(model: Predictor, reference: Reference | None) -> dict[str, float] | None:
