@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 
 from unconfound import UnconfoundError, commands
 from unconfound.audit.label_issues import LabelFeatures, check_labels
-from unconfound.audit.predictions import Predictions, read_predictions
+from unconfound.audit.predictions import GivenPredictions, read_predictions
 from unconfound.audit.slices import SliceFeatures, find_weak_slices
 from unconfound.data.examples import Examples
 from unconfound.data.reading import read_labelled
@@ -63,7 +63,7 @@ def test_copies_do_not_vouch_for_each_other_and_a_small_class_is_named():
 
 
 def slices(right, looks, seed=0):
-    answers = Predictions.of(BLANK, ROWS, np.array(["a", "b"])[LABELS ^ ~right].tolist())
+    answers = GivenPredictions.of(BLANK, ROWS, np.array(["a", "b"])[LABELS ^ ~right].tolist())
     return find_weak_slices(looks, answers, LABELS, ROWS, ["a", "b"], seed).slices
 
 
@@ -162,5 +162,5 @@ def test_predictions_that_cannot_be_matched_are_refused(data, tmp_path, lines, c
 
 
 def test_confidence_grades_the_answers():
-    found = Predictions.of(BLANK, ROWS[:3], ["a", "a", "b"], [0.75, 0.75, None])
+    found = GivenPredictions.of(BLANK, ROWS[:3], ["a", "a", "b"], [0.75, 0.75, None])
     assert found.doubt.tolist() == [0.25, 0.75, 1]

@@ -8,8 +8,8 @@ import toy
 from unconfound import Classifier, ExportedModel, Regressor, UnconfoundError, commands
 from unconfound.model.storage import load_model
 from unconfound.pipeline.configure import make_config
-from unconfound.pipeline.fit import first_recipe
 from unconfound.pipeline.inputs import read_data
+from unconfound.pipeline.plan import first_recipe
 from unconfound.pipeline.setup import set_up
 from unconfound.pipeline.trainer import Trainer
 from unconfound.pipeline.tuning import stacking

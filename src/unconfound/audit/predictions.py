@@ -22,7 +22,7 @@ from unconfound.errors import UnconfoundError
 
 
 @dataclass(frozen=True)
-class Predictions:
+class GivenPredictions:
     rows: np.ndarray  # of the examples
     labels: np.ndarray  # as text
     right: np.ndarray
@@ -35,7 +35,7 @@ class Predictions:
         rows: np.ndarray,
         labels: Sequence[str],
         confidences: Sequence[float | None] | None = None,
-    ) -> "Predictions":
+    ) -> "GivenPredictions":
         said = np.array([whole_number(composed(label)) for label in labels])
         right = said == np.array([whole_number(label) for label in examples.labels[rows]])
         sure = np.array([1 if c is None else c for c in confidences or [None] * len(rows)], float)
@@ -44,7 +44,7 @@ class Predictions:
         return cls(rows, np.array(labels), right, doubt)
 
 
-def read_predictions(predictions: Any, examples: Examples, images: Images) -> Predictions:
+def read_predictions(predictions: Any, examples: Examples, images: Images) -> GivenPredictions:
     """From a list, the result of `predict`, or one label for each example."""
     if examples.task != "classes":
         raise UnconfoundError(
@@ -70,7 +70,7 @@ def read_predictions(predictions: Any, examples: Examples, images: Images) -> Pr
     labels = [labels[places[row]] for row in rows]
     _check_classes(labels, examples)
     confidences = None if confidences is None else [confidences[places[row]] for row in rows]
-    return Predictions.of(examples, rows, labels, confidences)
+    return GivenPredictions.of(examples, rows, labels, confidences)
 
 
 def _read(file: Path) -> tuple[list[Path], list[str], list[float | None] | None]:

@@ -20,7 +20,7 @@ from unconfound.audit.hidden_sites import hidden_sites
 from unconfound.audit.label_issues import LabelCheck, LabelFeatures, check_labels
 from unconfound.audit.labelling import MOST_LABELS, Labelling, label_pairs, labellings
 from unconfound.audit.pixel_cues import pixel_findings
-from unconfound.audit.predictions import Predictions
+from unconfound.audit.predictions import GivenPredictions
 from unconfound.audit.results import Audit
 from unconfound.audit.side_effects import with_side_effects_of
 from unconfound.audit.slices import SliceFeatures, find_weak_slices
@@ -147,7 +147,7 @@ def judge_images(
     examples: Examples,
     extractor: ViewExtractor | None,
     concepts: Sequence[str],
-    answers: Predictions | None,
+    answers: GivenPredictions | None,
     label_check: bool,
     seed: int,
 ) -> Audit:

@@ -15,7 +15,7 @@ from sklearn.cluster import KMeans
 
 from unconfound.audit.measuring import measure_cues
 from unconfound.audit.naming import name_differences
-from unconfound.audit.predictions import Predictions
+from unconfound.audit.predictions import GivenPredictions
 from unconfound.cues.available import read_phrases
 from unconfound.cues.photo_features import PhotoFeatures
 from unconfound.data.images import Images
@@ -117,7 +117,7 @@ class SliceFeatures:
 
 def find_weak_slices(
     features: SliceFeatures,
-    answers: Predictions,
+    answers: GivenPredictions,
     labels: np.ndarray,
     clusters: np.ndarray,
     classes: list[str],

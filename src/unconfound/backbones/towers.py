@@ -126,7 +126,7 @@ class WholeImage(Tower):
         return (self.backbone(images),)
 
 
-class Trained(WholeImage):
+class StoredBackbone(WholeImage):
     """A backbone whose weights a model stores. All of one architecture share a graph."""
 
     def __init__(self, backbone: Pretrained, size: Size, block: str, stored_as: str) -> None:

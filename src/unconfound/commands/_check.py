@@ -36,7 +36,7 @@ from unconfound.inspection.check.reference import Embedder, Reference, own_embed
 from unconfound.inspection.check.result import Check
 from unconfound.inspection.check.run import check_inputs, with_labels
 from unconfound.inspection.gallery import Gallery
-from unconfound.inspection.reliance import Donors
+from unconfound.inspection.reliance import LabelledImages
 from unconfound.model import Model
 from unconfound.model.predictor import Predictor
 from unconfound.pipeline.backbone import DEFAULT_BACKBONE, are_photos
@@ -131,7 +131,7 @@ def _parts(model: Predictor, given: Examples) -> tuple[Examples, Examples]:
     return training, held_out
 
 
-def _donors(model: Predictor, given: Examples | None) -> Donors | None:
+def _donors(model: Predictor, given: Examples | None) -> LabelledImages | None:
     task = model.task
     if given is not None and isinstance(given.inputs, Images):
         return given.inputs, task.strata(task.encode(given.labels))

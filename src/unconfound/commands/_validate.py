@@ -14,7 +14,7 @@ from unconfound.data.hints import Hints
 from unconfound.errors import UnconfoundError
 from unconfound.files import cache_folder
 from unconfound.inspection.validation.folds import reportable_attributes
-from unconfound.inspection.validation.plan import make_plan
+from unconfound.inspection.validation.plan import plan_folds
 from unconfound.inspection.validation.result import CrossValidation
 from unconfound.inspection.validation.run import cross_validate
 from unconfound.inspection.validation.wording import command_line
@@ -62,7 +62,7 @@ def validate(
     unsplit = replace(unsplit, sensitivity=None, specificity=None, abstain=None)
     whole = read_data(X, y, unsplit, groups=groups, subjects=subjects, **others)
     named = [attribute_named(name, whole.examples, "--by") for name in by]
-    plan = make_plan(whole, config, hold_out, folds)
+    plan = plan_folds(whole, config, hold_out, folds)
 
     shown = dict.fromkeys([*named, *reportable_attributes(whole.examples, whole.clusters)])
     choice = {"hold_out": plan.hold_out, "folds": None if plan.hold_out else len(plan.folds)}

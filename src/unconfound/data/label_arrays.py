@@ -10,7 +10,7 @@ from unconfound.data.arrays import as_numpy, is_torch
 from unconfound.data.examples import Examples
 from unconfound.data.labels import with_task
 from unconfound.data.limits import LONGEST_NAME
-from unconfound.data.listing import Listing, Row
+from unconfound.data.listing import Listing, ListingRow
 from unconfound.data.names import composed
 from unconfound.errors import UnconfoundError
 
@@ -91,7 +91,7 @@ def _from_names(cells: list[Any], count: int) -> tuple[np.ndarray, tuple[str, ..
         "".join(f"{name};" for name in cell) if isinstance(cell, list | tuple | set) else str(cell)
         for cell in cells
     ]
-    rows = [Row(Path(str(number)), composed(text)) for number, text in enumerate(texts)]
+    rows = [ListingRow(Path(str(number)), composed(text)) for number, text in enumerate(texts)]
     listing = with_task(Listing(rows, "y"), "labels")
     return listing.label_array(), tuple(listing.label_names)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from unconfound.data.limits import check_limit
-from unconfound.data.listing import Listing, Row
+from unconfound.data.listing import Listing, ListingRow
 from unconfound.data.names import is_unlabelled, natural_key, some_of, whole_number
 from unconfound.data.numbers import NO_NUMBER, parse_measurements, parse_numbers
 from unconfound.errors import UnconfoundError
@@ -118,7 +118,7 @@ def _classes(listing: Listing) -> Listing:
     return listing.without(lambda row: not row.label, NO_LABEL)
 
 
-def _class_of(row: Row) -> str:
+def _class_of(row: ListingRow) -> str:
     if isinstance(row.label, dict):  # Roboflow has a column `Unlabeled`
         names = [name for name in row.label if row.label[name] and not is_unlabelled(name)]
     elif (listed := _in_brackets(row.label)) is not None:
@@ -195,7 +195,7 @@ def _names_in_cells(cells: set[str]) -> dict[str, list[str]]:
 
 def _without_repeats(listing: Listing) -> Listing:
     """A list may have a row for each box or finding. An image in two splits stays in both."""
-    rows: dict[tuple[Any, str], Row] = {}
+    rows: dict[tuple[Any, str], ListingRow] = {}
     for row in listing.rows:
         first = rows.setdefault((row.path, row.split), row)
         if first.label == row.label:

@@ -12,7 +12,7 @@ from unconfound.console import note, warn
 from unconfound.data.names import NO_GROUP, SPLITS, natural_key, some_of
 
 
-class Row(NamedTuple):
+class ListingRow(NamedTuple):
     """What is written about one image. Empty text is not known."""
 
     path: Path
@@ -27,7 +27,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
-    rows: list[Row]
+    rows: list[ListingRow]
     layout: str  # completes "Read DATA as ..."
     files: list[Path] = field(default_factory=list)  # the tables that were read
     task: str = "classes"
@@ -59,7 +59,7 @@ class Listing:
         cells = [getattr(row, name) for row in self.rows]
         return [cell or unknown for cell in cells] if any(cells) else None
 
-    def without(self, unwanted: Callable[[Row], bool], reason: str) -> "Listing":
+    def without(self, unwanted: Callable[[ListingRow], bool], reason: str) -> "Listing":
         left = self.left_out.get(reason, []) + [row.path for row in self.rows if unwanted(row)]
         kept = [row for row in self.rows if not unwanted(row)]
         return replace(self, rows=kept, left_out=self.left_out | {reason: left})

@@ -9,7 +9,7 @@ from unconfound.data.columns import UNLABELLED, Columns
 from unconfound.data.hints import NO_HINTS, Hints
 from unconfound.data.labels import NO_LABEL, with_task
 from unconfound.data.limits import LONGEST_NAME
-from unconfound.data.listing import Listing, Row
+from unconfound.data.listing import Listing, ListingRow
 from unconfound.data.locating import locate
 from unconfound.data.names import composed, shortened, some_of
 from unconfound.data.tables import NAME_THE_ENCODING, NotAList, read_table
@@ -88,7 +88,7 @@ def read_rows(columns: Columns, paths: list[Path]) -> Listing:
     places = [f"{table.row_word} {number} of {table.file}" for number, _ in table.rows]
     groups, subjects = _names(columns, "group"), _names(columns, "subject")
     cells = (paths, _labels(columns), groups, columns.splits(), subjects, attributes, places)
-    rows = [Row(*row) for row in zip(*cells, strict=True)]
+    rows = [ListingRow(*row) for row in zip(*cells, strict=True)]
     listing = Listing(rows, f"a list ({columns.account()})", [table.file])
     listing = replace(listing, label_names=columns.headings("label"))
     if spare:

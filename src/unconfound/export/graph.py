@@ -15,7 +15,7 @@ from unconfound.backbones.graphs import (
     to_bytes,
 )
 from unconfound.backbones.sessions import NotConvertible, open_session
-from unconfound.backbones.towers import IMAGES, Trained, sample_photos
+from unconfound.backbones.towers import IMAGES, StoredBackbone, sample_photos
 from unconfound.data.images import Inputs
 from unconfound.data.sources import ArrayImages
 from unconfound.export.head import describe, example_inputs, head_graph, towers_of
@@ -28,7 +28,7 @@ def whole_graph(model: Model) -> ir.Model:
     spec, towers, rule = model.frontend.preprocessing, towers_of(model), model.familiarity
     parts = [
         tower.convert()
-        if isinstance(tower, Trained)
+        if isinstance(tower, StoredBackbone)
         else from_bytes(tower.graph(model.frontend.extractor.precision_of(tower)))
         for tower in towers
     ]

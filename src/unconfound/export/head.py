@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from unconfound._version import __version__
 from unconfound.backbones.graphs import convert
 from unconfound.backbones.pretrained import Pretrained
-from unconfound.backbones.towers import IMAGES, Tower, Trained
+from unconfound.backbones.towers import IMAGES, StoredBackbone, Tower
 from unconfound.export.runtime import PRODUCER, UNFAMILIARITY
 from unconfound.model.model import Model
 from unconfound.training.feeds import to_x
@@ -24,7 +24,7 @@ def towers_of(model: Model) -> list[Tower]:
     spec, encoder = model.frontend.preprocessing, model.method.encoder
     if spec.kind == "finetune":
         assert isinstance(encoder, Pretrained)
-        return [Trained(encoder, spec.image_size, _FEATURES, "method/encoder.")]
+        return [StoredBackbone(encoder, spec.image_size, _FEATURES, "method/encoder.")]
     return model.frontend.towers if spec.kind == "frozen" else []
 
 

@@ -19,7 +19,7 @@ from unconfound.data.images import Images, Inputs, Size, decoded_with
 from unconfound.data.reading import read_unlabelled
 from unconfound.errors import UnconfoundError
 from unconfound.model.decision import Decision
-from unconfound.model.predictor import Answers, Predictor
+from unconfound.model.predictor import FlaggedAnswers, Predictor
 from unconfound.targets import Labels, Number, task_from_json
 
 PRODUCER = "unconfound"
@@ -98,7 +98,7 @@ class GraphRunner(Predictor):
     def probabilities_in_pieces(self, inputs: Inputs) -> Iterator[np.ndarray]:
         return (piece for piece, _ in self.answers_in_pieces(inputs))
 
-    def answers_in_pieces(self, inputs: Inputs) -> Iterator[Answers]:
+    def answers_in_pieces(self, inputs: Inputs) -> Iterator[FlaggedAnswers]:
         inputs = decoded_with(inputs, self.decoding)
         step = int(np.clip(_VALUES_AT_ONCE // np.prod(self._input.shape[1:]), 1, _MOST_AT_ONCE))
         step = 1 if self._input.shape[0] == 1 else step
@@ -114,7 +114,7 @@ class GraphRunner(Predictor):
                 yield self.run(batch)
                 advance(len(batch))
 
-    def run(self, batch: np.ndarray) -> Answers:
+    def run(self, batch: np.ndarray) -> FlaggedAnswers:
         values = self._fixed | {self._input.name: batch}
         for session in self._sessions:
             values |= run(session, values)

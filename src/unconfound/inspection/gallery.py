@@ -16,7 +16,7 @@ from unconfound.data.images import Images
 from unconfound.data.sources import ArrayImages
 from unconfound.errors import UnconfoundError
 from unconfound.inspection.capabilities import HasFactors
-from unconfound.inspection.reliance import Donors
+from unconfound.inspection.reliance import LabelledImages
 from unconfound.model import Model
 from unconfound.stats import neighbours
 from unconfound.stats.folds import balanced_rows
@@ -85,7 +85,7 @@ class Gallery:
             )
         return cls(thumbnails, labels.numpy(), names, {s: saved[s].float() for s in like})
 
-    def donors(self, task: Target) -> Donors:
+    def donors(self, task: Target) -> LabelledImages:
         return ArrayImages(self.thumbnails.permute(0, 2, 3, 1)), task.strata(self.labels)
 
     def caption(self, row: int, task: Target) -> str:

@@ -18,7 +18,7 @@ _BINS = 10
 
 
 @dataclass(frozen=True)
-class Kind:
+class MetricKind:
     title: str
     short: str = ""  # its heading, if it has a column in tables
     form: str = ".1%"
@@ -30,21 +30,21 @@ class Kind:
 
 
 KINDS = {
-    "accuracy": Kind("Accuracy", "accuracy"),
-    "balanced_accuracy": Kind("Balanced accuracy", "balanced"),
-    "roc_auc": Kind("ROC AUC", "AUC", ".3f"),
-    "average_precision": Kind("Average precision", "AP", ".3f"),
-    "f1": Kind("F1", form=".3f"),
-    "sensitivity": Kind("Sensitivity", "sensitivity"),
-    "specificity": Kind("Specificity", "specificity"),
-    "positive_predictive_value": Kind("Positive predictive value"),
-    "negative_predictive_value": Kind("Negative predictive value"),
-    "answered": Kind("Answered", "answered"),
-    "answered_accuracy": Kind("Accuracy when answered"),
-    "mean_absolute_error": Kind("Mean absolute error", "MAE", "", is_error=True),
-    "r_squared": Kind("R\N{SUPERSCRIPT TWO}", "R^2", ".3f"),
-    "rank_correlation": Kind("Rank correlation", "rank", ".3f"),
-    "coverage": Kind("Within the model's interval", "within"),
+    "accuracy": MetricKind("Accuracy", "accuracy"),
+    "balanced_accuracy": MetricKind("Balanced accuracy", "balanced"),
+    "roc_auc": MetricKind("ROC AUC", "AUC", ".3f"),
+    "average_precision": MetricKind("Average precision", "AP", ".3f"),
+    "f1": MetricKind("F1", form=".3f"),
+    "sensitivity": MetricKind("Sensitivity", "sensitivity"),
+    "specificity": MetricKind("Specificity", "specificity"),
+    "positive_predictive_value": MetricKind("Positive predictive value"),
+    "negative_predictive_value": MetricKind("Negative predictive value"),
+    "answered": MetricKind("Answered", "answered"),
+    "answered_accuracy": MetricKind("Accuracy when answered"),
+    "mean_absolute_error": MetricKind("Mean absolute error", "MAE", "", is_error=True),
+    "r_squared": MetricKind("R\N{SUPERSCRIPT TWO}", "R^2", ".3f"),
+    "rank_correlation": MetricKind("Rank correlation", "rank", ".3f"),
+    "coverage": MetricKind("Within the model's interval", "within"),
 }
 
 

@@ -31,7 +31,7 @@ _MARGIN = 0.04  # of the side: masks are coarse, and a clipped object would flip
 _CUES_LOST_IN_THUMBNAILS = ("sharpness",)
 
 # The images that a cue's values are learnt from, and their labels.
-Donors = tuple[Images, np.ndarray]
+LabelledImages = tuple[Images, np.ndarray]
 
 
 def reliance_sample_size(model: Predictor, n: int) -> int:
@@ -45,7 +45,7 @@ def cue_reliance(
     images: Images,
     labels: np.ndarray,
     seed: int = 0,
-    training: Donors | None = None,
+    training: LabelledImages | None = None,
 ) -> dict[str, float]:
     """For each removable cue, the share of a class-balanced sample whose prediction flips.
 
@@ -82,7 +82,7 @@ def reliance_by_image(
     model: Predictor,
     images: Images,
     predicted: np.ndarray,
-    training: Donors | None,
+    training: LabelledImages | None,
     copies: int | None = None,
 ) -> ImageReliance:
     """Try up to `copies` changed copies for each cue, shared evenly among unlabelled images.
@@ -98,7 +98,9 @@ def reliance_by_image(
     return ImageReliance(rows, draws, _flips(model, images.subset(rows), donors, draws, seed=0))
 
 
-def _donors(own: Donors, training: Donors | None, size: Size) -> dict[str, Donors]:
+def _donors(
+    own: LabelledImages, training: LabelledImages | None, size: Size
+) -> dict[str, LabelledImages]:
     donors = dict.fromkeys(cue_names(removable=True), own)
     if training is None:
         return donors
@@ -112,7 +114,7 @@ def _donors(own: Donors, training: Donors | None, size: Size) -> dict[str, Donor
 
 
 def _flips(
-    model: Predictor, images: Images, donors: Mapping[str, Donors], draws: int, seed: int
+    model: Predictor, images: Images, donors: Mapping[str, LabelledImages], draws: int, seed: int
 ) -> dict[str, np.ndarray]:
     size = _size(model, images)
     pixels = images.pixels(range(len(images)), size)

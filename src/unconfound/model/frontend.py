@@ -19,7 +19,7 @@ from unconfound.backbones.pretrained import (
     wrap_module,
 )
 from unconfound.backbones.small import SMALL_ENCODERS, Shape
-from unconfound.backbones.towers import Precision, Tower, Towers, Trained, WholeImage, spans
+from unconfound.backbones.towers import Precision, StoredBackbone, Tower, Towers, WholeImage, spans
 from unconfound.backbones.tunable import Tunable, tunable
 from unconfound.backbones.views.extractor import ViewExtractor, ViewSpec
 from unconfound.data.decoding import DEFAULT_DECODING, Decoding
@@ -178,7 +178,7 @@ class Frontend:
         """The networks that give a frozen model's x, in order."""
         blocks, size = self.preprocessing.blocks.keys(), self.preprocessing.image_size
         first, *others = self.extractor.towers
-        tuned = [Trained(self.tuned, size, TUNED, f"{TUNED}/")] if self.tuned else []
+        tuned = [StoredBackbone(self.tuned, size, TUNED, f"{TUNED}/")] if self.tuned else []
         return [first, *(tower for tower in others if tower.widths.keys() & blocks), *tuned]
 
     def at(self, precision: Precision) -> "Frontend":

@@ -20,7 +20,7 @@ from unconfound.model.decision import Decision
 from unconfound.model.frontend import Frontend
 from unconfound.model.image_hashes import Seen
 from unconfound.model.ood import Familiarity
-from unconfound.model.predictor import Answers, Predictor
+from unconfound.model.predictor import FlaggedAnswers, Predictor
 from unconfound.model.record import Record
 from unconfound.model.site import Site
 from unconfound.stats.folds import balanced_rows
@@ -157,7 +157,7 @@ class Model(Predictor):
     def probabilities_in_pieces(self, inputs: Inputs) -> Iterator[np.ndarray]:
         return self.apply(self.answers, inputs)
 
-    def answers_in_pieces(self, inputs: Inputs) -> Iterator[Answers]:
+    def answers_in_pieces(self, inputs: Inputs) -> Iterator[FlaggedAnswers]:
         if not self.flags_unfamiliar:
             return ((piece, None) for piece in self.probabilities_in_pieces(inputs))
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from unconfound.data.images import Inputs, Size
 
 # Rows of `Predictor.probabilities`, and which of their images are unfamiliar, if it can tell.
-Answers = tuple[np.ndarray, np.ndarray | None]
+FlaggedAnswers = tuple[np.ndarray, np.ndarray | None]
 
 
 class Predictor(ABC):

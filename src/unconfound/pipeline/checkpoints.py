@@ -102,11 +102,8 @@ def _holds_others(folder: Path) -> bool:
 
 def _empty(folder: Path) -> None:
     with writing(folder):
-        for pattern in (
-            _CHECKPOINTS,
-            _PARTIAL,
-            _JOB,
-        ):  # The job goes last: it vouches for the rest.
+        # The job goes last: it vouches for the rest.
+        for pattern in (_CHECKPOINTS, _PARTIAL, _JOB):
             for path in folder.glob(pattern):
                 path.unlink()
 

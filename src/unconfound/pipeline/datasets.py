@@ -10,7 +10,7 @@ from unconfound.model.frontend import Frontend
 from unconfound.pipeline.inputs import FitData
 from unconfound.pipeline.settings import FitSettings
 from unconfound.training.augment import AUGMENTATIONS
-from unconfound.training.feeds import CopiesFeed, Feed, PixelFeed, SubsetFeed, Transform
+from unconfound.training.feeds import BatchTransform, CopiesFeed, Feed, PixelFeed, SubsetFeed
 
 Cues = tuple[str, ...]
 
@@ -93,6 +93,6 @@ class Datasets:
         return self._copies[ignore, copy]
 
     def _randomised(self, feed: PixelFeed, ignore: Cues) -> Feed:
-        transforms: list[Transform] = [self.intervention(ignore)] if ignore else []
+        transforms: list[BatchTransform] = [self.intervention(ignore)] if ignore else []
         transforms += AUGMENTATIONS[self.settings.augment]
         return PixelFeed(feed.store, feed.grey, feed.device, transforms)

@@ -178,11 +178,8 @@ def read_data(
     few, unlabelled = few and ready(few), None if unlabelled is None else watch.over(unlabelled)
     examples, is_pinned = _without_leaks(training, validation, few)
     is_val = np.arange(len(examples)) >= len(training)
-    aims, encoded, clusters = (
-        aims_of(config),
-        task.encode(examples.labels),
-        cluster_numbers(examples),
-    )
+    aims = aims_of(config)
+    encoded, clusters = task.encode(examples.labels), cluster_numbers(examples)
     if not (was_given := bool(is_val.any())):
         fraction = min(settings.val_fraction, MOST_HELD_OUT / len(training))
         if "val_fraction" not in config.settings:

@@ -32,7 +32,7 @@ class Specimen:
 
 
 @dataclass(frozen=True)
-class Gallery:
+class CueExamples:
     cue: Finding
     examples: list[Specimen]
     counter_examples: list[Specimen]
@@ -71,7 +71,7 @@ def audit_report(audit: Audit, examples: Examples) -> str:
     )
 
 
-def galleries(audit: Audit, examples: Examples | None, missing: list[str]) -> list[Gallery]:
+def galleries(audit: Audit, examples: Examples | None, missing: list[str]) -> list[CueExamples]:
     """Examples and counter-examples of each flagged cue. Without `examples`, no pictures."""
 
     flagged, drawn = [cue for cue in audit.cues if cue.flagged or cue.named][:_MOST_GALLERIES], []
@@ -80,7 +80,7 @@ def galleries(audit: Audit, examples: Examples | None, missing: list[str]) -> li
             specimens = partial(_by_class, examples, audit.labellings[cue.label])
             named = [(found, specimens(found.indices)) for found in cue.named[:_MOST_NAMED]]
             typical, counter = specimens(cue.typical_indices), specimens(cue.counter_indices)
-            drawn.append(Gallery(cue, typical, counter, named))
+            drawn.append(CueExamples(cue, typical, counter, named))
     return drawn
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from unconfound.training.feeds import Transform
+from unconfound.training.feeds import BatchTransform
 
 _SMALLEST_SIDE = 0.8
 
@@ -25,7 +25,7 @@ def random_flip(pixels: Tensor, generator: torch.Generator) -> Tensor:
     return torch.where(flipped.to(pixels.device), pixels.flip(-1), pixels)
 
 
-AUGMENTATIONS: dict[str, tuple[Transform, ...]] = {
+AUGMENTATIONS: dict[str, tuple[BatchTransform, ...]] = {
     "none": (),
     "crop": (random_crop,),
     "crop-flip": (random_crop, random_flip),

@@ -16,7 +16,7 @@ THUMBNAIL_SIZE = (32, 32)
 _MAX_BYTES_IN_MEMORY = 2**29
 _VALUES_PER_CHUNK = 2**21
 
-Transform = Callable[[Tensor, torch.Generator], Tensor]
+BatchTransform = Callable[[Tensor, torch.Generator], Tensor]
 
 
 class Feed(ABC):
@@ -82,7 +82,7 @@ class PixelFeed(Feed):
         store: PixelStore,
         grey: bool,
         device: torch.device,
-        transforms: Sequence[Transform] = (),
+        transforms: Sequence[BatchTransform] = (),
     ) -> None:
         self.store, self.grey, self.device, self.transforms = store, grey, device, transforms
 

@@ -22,7 +22,7 @@ from unconfound.training.devices import (
 )
 from unconfound.training.optimisers import make_optimiser, set_learning_rate
 from unconfound.training.parallel import shared_loss
-from unconfound.training.selection import Check, Validation, best_check, select
+from unconfound.training.selection import HistoryEntry, Validation, best_check, select
 from unconfound.training.settings import TrainingSettings
 from unconfound.training.state import RunState, copy_weights
 
@@ -33,7 +33,7 @@ _STEPS_BETWEEN_FINITE_CHECKS = 20  # Each one makes the CPU wait for the GPU.
 
 @dataclass(frozen=True)
 class Outcome:
-    history: list[Check]
+    history: list[HistoryEntry]
     selected: int
 
 
@@ -147,7 +147,10 @@ class Run:
 
     def _check(self, validation: Validation | None) -> None:
         state = self.state
-        check: Check = {"epoch": state.step / self.steps_per_epoch, "terms": self._mean_terms()}
+        check: HistoryEntry = {
+            "epoch": state.step / self.steps_per_epoch,
+            "terms": self._mean_terms(),
+        }
         state.term_sums = {}
         self.method.zero_grad()
         candidate = copy.deepcopy(self.method).eval()

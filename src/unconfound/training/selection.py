@@ -11,7 +11,7 @@ from unconfound.methods.batch import ANY_CLASSES
 from unconfound.targets import Target
 from unconfound.training.feeds import Feed
 
-Check = dict[str, Any]  # epoch, terms and, with validation data, accuracy and loss
+HistoryEntry = dict[str, Any]  # epoch, terms and, with validation data, accuracy and loss
 
 
 @torch.no_grad()
@@ -36,12 +36,12 @@ class Validation:
         }
 
 
-def best_check(history: list[Check]) -> int:
+def best_check(history: list[HistoryEntry]) -> int:
     """The check with the highest validation accuracy; the later one on a tie."""
     return max(range(len(history)), key=lambda i: (history[i].get("accuracy", 0), i))
 
 
-def select(rule: str, history: list[Check], validation_size: int) -> int:
+def select(rule: str, history: list[HistoryEntry], validation_size: int) -> int:
     last = len(history) - 1
     if rule == "last" or not validation_size:
         return last

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from unconfound.console import warn
 from unconfound.files import write_atomically
-from unconfound.training.selection import Check
+from unconfound.training.selection import HistoryEntry
 
 Weights = dict[str, Tensor]
 
@@ -40,7 +40,7 @@ class RunState:
     network: nn.Module
     optimiser: torch.optim.Optimizer
     step: int = 0
-    history: list[Check] = field(default_factory=list)
+    history: list[HistoryEntry] = field(default_factory=list)
     term_sums: Weights = field(default_factory=dict)  # [sum, steps] of each since the last check
     averaged: Weights = field(default_factory=dict)
     averaged_count: int = 0

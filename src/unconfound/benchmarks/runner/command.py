@@ -14,7 +14,7 @@ from joblib import cpu_count
 from unconfound.benchmarks.benchmark import Benchmark, Row, Settings, benchmark_class
 from unconfound.benchmarks.runner.results import RESULT_FILES, BenchResult, collect
 from unconfound.benchmarks.runner.rows import check_given, choose_rows, config_for
-from unconfound.benchmarks.runner.runs import Run, Session
+from unconfound.benchmarks.runner.runs import BenchRun, Session
 from unconfound.benchmarks.runner.workers import complete
 from unconfound.console import note, warn
 from unconfound.errors import UnconfoundError, unknown_name
@@ -71,7 +71,7 @@ def bench(
         for trial, tested in _fits(benchmark, row, order, oracle) if row.method or not seed else ():
             drawn = benchmark.draw(trial, seed)
             identity = session.identity(row, drawn, tested, seeded) | {"oracle": oracle}
-            runs.append(Run(row, drawn, tested, seeded, identity, folder / "runs"))
+            runs.append(BenchRun(row, drawn, tested, seeded, identity, folder / "runs"))
     pending = [run for run in runs if run.record() is None]
     note(f"{name}, profile {profile}: {len(pending)} of {len(runs)} runs to do, in {folder}.")
     is_cpu = choose_device(device).type == "cpu"

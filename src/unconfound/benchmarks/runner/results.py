@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from unconfound._version import __version__
 from unconfound.benchmarks.benchmark import Benchmark, Metric, Scores
-from unconfound.benchmarks.runner.runs import ORACLE_IMAGES, Run
+from unconfound.benchmarks.runner.runs import ORACLE_IMAGES, BenchRun
 from unconfound.console import printable
 from unconfound.report.bench import BenchTable, Cell, bench_report
 
@@ -55,7 +55,7 @@ class BenchResult:
 
 
 def collect(
-    benchmark: Benchmark, command: str, splits: list[str], runs: list[Run], failures: list[str]
+    benchmark: Benchmark, command: str, splits: list[str], runs: list[BenchRun], failures: list[str]
 ) -> BenchResult:
     oracle, profile = runs[0].identity["oracle"], runs[0].identity["profile"]
     finished = [(run, record) for run in runs if (record := run.record())]

@@ -33,7 +33,7 @@ ORACLE_IMAGES = 256
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class BenchRun:
     row: Row
     trial: str
     splits: tuple[str, ...]
@@ -95,7 +95,7 @@ class Session:
             "settings": resolved_settings(config, REGIME_OF[kind]),
         }
 
-    def attempt(self, run: Run, wait: bool) -> str | None:
+    def attempt(self, run: BenchRun, wait: bool) -> str | None:
         """Do the run and save it, unless another process has or is at it. Returns why it failed."""
         try:
             with FileLock(run.folder / ".locks" / run.path.stem, blocking=wait):
@@ -108,7 +108,7 @@ class Session:
             return " ".join(f"{kind}{error}".split())
         return None
 
-    def _save(self, run: Run) -> None:
+    def _save(self, run: BenchRun) -> None:
         started, device = time.perf_counter(), choose_device(run.config.device)
         record = {"scores": self.scores(run), "seconds": round(time.perf_counter() - started, 3)}
         cpu = f"a CPU with {torch.backends.cpu.get_cpu_capability()}"
@@ -116,7 +116,7 @@ class Session:
         files = {run.path.name: json.dumps(record | run.identity, indent=1)}
         OutputFolder(run.folder).write(files, protected=True)
 
-    def scores(self, run: Run) -> dict[str, Scores]:
+    def scores(self, run: BenchRun) -> dict[str, Scores]:
         benchmark, config = self.benchmark, run.config
         if run.row.method is None:
             return {s: benchmark.score_untrained(config, s, self.test(s)) for s in run.splits}
@@ -127,7 +127,7 @@ class Session:
         fitted = fit_on(setup)
         return {split: benchmark.score(fitted, split, self.test(split)) for split in run.splits}
 
-    def _fit_data(self, run: Run) -> FitData:
+    def _fit_data(self, run: BenchRun) -> FitData:
         """Only what the row is entitled to: no groups, target or test labels unasked."""
         training, test = self.training(run.trial), self.test(run.splits[0])
         if not run.row.takes_groups:

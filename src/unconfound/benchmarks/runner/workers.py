@@ -12,7 +12,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 
 from unconfound.allocator import keep_freed_memory
 from unconfound.benchmarks.benchmark import benchmark_names, register_benchmark
-from unconfound.benchmarks.runner.runs import Run, Session
+from unconfound.benchmarks.runner.runs import BenchRun, Session
 from unconfound.console import note
 from unconfound.methods import method_class, method_names, register_method
 from unconfound.plugins import load_plugins
@@ -20,12 +20,12 @@ from unconfound.plugins import load_plugins
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
 _IDLE_SECONDS = 60  # after which a worker ends, as it must if its parent was killed
 
-Outcomes = Iterator[tuple[Run, str | None]]  # with the reason of each failure
+Outcomes = Iterator[tuple[BenchRun, str | None]]  # with the reason of each failure
 
 _session: Session  # a worker's own
 
 
-def complete(pending: list[Run], session: Session, jobs: int) -> list[str]:
+def complete(pending: list[BenchRun], session: Session, jobs: int) -> list[str]:
     """Returns a sentence for each run that failed. Another `bench` may share the folder."""
     failures: list[str] = []
     left = list(pending)
@@ -52,9 +52,9 @@ def _summary(record: dict[str, Any]) -> str:
     return f"{', '.join(f'{value!s:.5}' for value in firsts)} in {record['seconds']:.1f} s"
 
 
-def _first_to_need_features(runs: list[Run]) -> list[Run]:
+def _first_to_need_features(runs: list[BenchRun]) -> list[BenchRun]:
     """These fill the cache with all cores. Workers would each start on the same images."""
-    firsts: dict[tuple[object, ...], Run] = {}
+    firsts: dict[tuple[object, ...], BenchRun] = {}
     for run in runs:
         if "frozen" in run.identity.get("network", ()):
             blocks = run.config.method == "auto", run.config.settings.get("blocks")
@@ -62,7 +62,7 @@ def _first_to_need_features(runs: list[Run]) -> list[Run]:
     return list(firsts.values())
 
 
-def _in_workers(runs: list[Run], session: Session, jobs: int) -> Outcomes:
+def _in_workers(runs: list[BenchRun], session: Session, jobs: int) -> Outcomes:
     """loky starts fresh interpreters that, unlike multiprocessing's, don't rerun the script."""
     plugins = [m.__file__ for name, m in list(sys.modules.items()) if "unconfound_plugin_" in name]
     methods = [method_class(name) for name in {run.config.method for run in runs} - {"auto"}]
@@ -97,5 +97,5 @@ def _start(plugins: Sequence[str], classes: bytes, data: Path | None, profile: s
     _session = Session(benchmark.name, data, profile)
 
 
-def _attempt(run: Run) -> str | None:
+def _attempt(run: BenchRun) -> str | None:
     return _session.attempt(run, wait=False)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from unconfound.audit.label_issues import LabelFeatures, check_labels
-from unconfound.audit.predictions import Predictions
+from unconfound.audit.predictions import GivenPredictions
 from unconfound.audit.slices import SliceFeatures, find_weak_slices
 from unconfound.backbones.views.extractor import open_views
 from unconfound.benchmarks.benchmark import (
@@ -88,7 +88,7 @@ class LabelsAndSlices(Benchmark):
         tested = _photos(test, config)
         plain = LogisticRegression(C=0.01, max_iter=300).fit(seen.views["whole"], training.labels)
         guesses = plain.predict(tested.views["whole"]).tolist()
-        answers = Predictions.of(test, np.arange(len(test)), guesses)
+        answers = GivenPredictions.of(test, np.arange(len(test)), guesses)
         return scores | _slice_scores(test, tested, answers, training, config.seed)
 
     @cached_property
@@ -126,13 +126,15 @@ def _label_scores(examples: Examples, photos: PhotoFeatures, seed: int) -> Score
 
 
 def _slice_scores(
-    test: Examples, photos: PhotoFeatures, answers: Predictions, training: Examples, seed: int
+    test: Examples, photos: PhotoFeatures, answers: GivenPredictions, training: Examples, seed: int
 ) -> Scores:
     classes, labels = np.unique(test.labels, return_inverse=True)
     looks, setting = SliceFeatures.of_views(photos), (labels, answers.rows, classes.tolist(), seed)
     found = find_weak_slices(looks, answers, *setting).slices
     order = np.random.default_rng(seed).permutation(len(test))
-    shuffled = Predictions(answers.rows, answers.labels, answers.right[order], answers.doubt[order])
+    shuffled = GivenPredictions(
+        answers.rows, answers.labels, answers.right[order], answers.doubt[order]
+    )
     inside = np.isin(answers.rows, [row for one in found for row in one.indices])
     scores = {
         "slices": len(found),

@@ -8,7 +8,7 @@ from unconfound.data.hints import NO_COLUMN, Hints
 from unconfound.data.labels import with_task
 from unconfound.data.layouts.class_folders import read_class_folders
 from unconfound.data.layouts.label_files import Tables, merge_labelled, read_tables
-from unconfound.data.listing import Listing, Row
+from unconfound.data.listing import Listing, ListingRow
 from unconfound.data.walk import Survey
 from unconfound.errors import UnconfoundError
 
@@ -82,7 +82,7 @@ def _with_what_tables_add(listing: Listing, tables: Tables) -> Listing:
     return listing
 
 
-def _completed(row: Row, other: Row) -> Row:
+def _completed(row: ListingRow, other: ListingRow) -> ListingRow:
     return row._replace(
         group=row.group or other.group,
         subject=other.subject or row.subject,

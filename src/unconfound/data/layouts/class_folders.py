@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from unconfound.data.hints import Hints
-from unconfound.data.listing import Listing, Row
+from unconfound.data.listing import Listing, ListingRow
 from unconfound.data.names import (
     SPLITS,
     composed,
@@ -67,7 +67,9 @@ def read_class_folders(root: Path, tree: Tree, hints: Hints) -> Listing:
             continue
         attributes = {"domain": own.group} if own.group else {}
         cells = (own.label, own.group, own.split, own.subject, attributes)
-        rows += [Row(path, *cells, f"the folder {own.images[0].parent}") for path in own.images]
+        rows += [
+            ListingRow(path, *cells, f"the folder {own.images[0].parent}") for path in own.images
+        ]
     if not rows:
         raise UnconfoundError(
             f"The images in {root} have no labels. Put them in one folder for each class, or add a "

@@ -10,7 +10,7 @@ from unconfound.data.columns import Columns
 from unconfound.data.formats import suffix_of
 from unconfound.data.hints import Hints
 from unconfound.data.layouts.class_folders import find_folder_splits
-from unconfound.data.listing import Listing, Row
+from unconfound.data.listing import Listing, ListingRow
 from unconfound.data.lists import find_paths, read_rows, require_label
 from unconfound.data.names import some_of, split_mentioned, split_named, whole_number, words
 from unconfound.data.tables import LIST_SUFFIXES, NotAList, read_table
@@ -108,7 +108,7 @@ def _may_label_them(columns: Columns, images: int) -> bool:
 def merge_labelled(root: Path, lists: list[Listing], found: Survey) -> Listing:
     """Files may repeat each other, as `all.csv` does beside `train.csv`, but must agree."""
     in_splits = {row.path for listing in lists for row in listing.rows if row.split}
-    first: dict[Path, tuple[Row, Listing]] = {}
+    first: dict[Path, tuple[ListingRow, Listing]] = {}
     owners: dict[tuple[Path, str], Listing] = {}
     rows = []
     for listing in lists:

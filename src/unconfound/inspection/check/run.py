@@ -16,7 +16,7 @@ from unconfound.inspection.check.changes import FEWEST_IMAGES
 from unconfound.inspection.check.reference import Embedder, Reference
 from unconfound.inspection.check.result import MOST_UNFAMILIAR, Check
 from unconfound.inspection.metrics import Tally, leaned_on
-from unconfound.inspection.reliance import Donors, cue_reliance
+from unconfound.inspection.reliance import LabelledImages, cue_reliance
 from unconfound.inspection.terminal import counted
 from unconfound.model import Model
 from unconfound.model.ood import Familiarity
@@ -41,7 +41,7 @@ def check_inputs(
     embed: Embedder | None,
     to_label: int,
     reliance: bool = True,
-    training: Donors | None = None,
+    training: LabelledImages | None = None,
 ) -> Check:
     """`training` is some labelled images, to take the cues' values from."""
     answers = Answers.of(model, inputs)

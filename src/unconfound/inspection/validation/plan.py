@@ -23,7 +23,7 @@ _DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Plan:
+class FoldPlan:
     examples: Examples  # to which the folds' rows refer
     hold_out: str | None
     folds: list[OuterFold]
@@ -32,7 +32,7 @@ class Plan:
     why: str  # these folds, if the user did not say
 
 
-def make_plan(whole: FitData, config: Config, hold_out: str | None, count: int | None) -> Plan:
+def plan_folds(whole: FitData, config: Config, hold_out: str | None, count: int | None) -> FoldPlan:
     if hold_out is not None:
         return _plan(whole, config, attribute_named(hold_out, whole.examples, "--hold-out"))
     if count is not None:
@@ -48,7 +48,7 @@ def make_plan(whole: FitData, config: Config, hold_out: str | None, count: int |
 
 def _plan(
     whole: FitData, config: Config, hold_out: str | None, count: int = _DEFAULT_FOLDS, why: str = ""
-) -> Plan:
+) -> FoldPlan:
     rows = _testable_rows(whole)
     examples = replace(whole.examples.subset(rows), splits=None)
     strata, clusters = whole.strata.numpy()[rows], whole.clusters[rows]
@@ -77,7 +77,7 @@ def _plan(
     with verbosity(False), warnings.catch_warnings():  # All was said when the whole was read.
         warnings.simplefilter("ignore", UnconfoundWarning)
         data = {fold: read(fold) for fold in folds + random}
-    return Plan(examples, hold_out, folds, random, data, why)
+    return FoldPlan(examples, hold_out, folds, random, data, why)
 
 
 def _testable_rows(whole: FitData) -> np.ndarray:

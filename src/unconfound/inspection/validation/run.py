@@ -15,10 +15,11 @@ from unconfound.files import write_atomically, writing
 from unconfound.inspection.evaluation import BaseEvaluation, Evaluation, evaluation_of
 from unconfound.inspection.validation import wording
 from unconfound.inspection.validation.folds import OuterFold
-from unconfound.inspection.validation.plan import Plan
+from unconfound.inspection.validation.plan import FoldPlan
 from unconfound.inspection.validation.result import CrossValidation, FoldFit, FoldResult
 from unconfound.model.decision import Decision
-from unconfound.pipeline.fit import audit_data, first_recipe, fit_model
+from unconfound.pipeline.fit import fit_model
+from unconfound.pipeline.plan import audit_data, first_recipe
 from unconfound.pipeline.setup import Setup
 from unconfound.pipeline.trainer import Trainer
 from unconfound.targets import task_from_json
@@ -27,7 +28,7 @@ _FINISHED = "fold-"
 
 
 def cross_validate(
-    setup: Setup, plan: Plan, by: list[str], command: str, progress: Path
+    setup: Setup, plan: FoldPlan, by: list[str], command: str, progress: Path
 ) -> CrossValidation:
     """`setup` is of all the data. `progress` is the folder that keeps what a kill would lose."""
     design, every = wording.design(plan), plan.folds + plan.random
@@ -67,7 +68,7 @@ def cross_validate(
     )
 
 
-def _fit_and_answer(setup: Setup, plan: Plan, fold: OuterFold, file: Path) -> None:
+def _fit_and_answer(setup: Setup, plan: FoldPlan, fold: OuterFold, file: Path) -> None:
     # Plain ERM beside each fold's model would only be thrown away.
     config = replace(setup.config, settings={**setup.config.settings, "baseline": False})
     model = fit_model(plan.data[fold], config, file.parent, setup.frontend).model
@@ -88,7 +89,7 @@ def _fit_and_answer(setup: Setup, plan: Plan, fold: OuterFold, file: Path) -> No
     write_atomically(file, save({"answers": answers}, {"account": json.dumps(account)}))
 
 
-def _result(setup: Setup, plan: Plan, fold: OuterFold, file: Path) -> FoldResult:
+def _result(setup: Setup, plan: FoldPlan, fold: OuterFold, file: Path) -> FoldResult:
     with safe_open(file, "numpy") as saved:
         answers, account = saved.get_tensor("answers"), json.loads(saved.metadata()["account"])
     task = task_from_json(account["task"])

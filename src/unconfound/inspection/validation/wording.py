@@ -15,7 +15,7 @@ from unconfound.data.images import Images
 from unconfound.data.names import some_of, words
 from unconfound.inspection.evaluation import BaseEvaluation
 from unconfound.inspection.terminal import counted
-from unconfound.inspection.validation.plan import Plan
+from unconfound.inspection.validation.plan import FoldPlan
 from unconfound.pipeline.config import Config
 from unconfound.pipeline.setup import Setup
 
@@ -23,7 +23,7 @@ _LIBRARIES = ("torch", "timm", "transformers", "onnxruntime", "scikit-learn", "n
 _FLAGS = {"settings": "set", "concepts": "concept"}
 
 
-def design(plan: Plan) -> list[str]:
+def design(plan: FoldPlan) -> list[str]:
     """The data, the folds, and then the finer points."""
     examples, name = plan.examples, plan.hold_out
     unit = "image" if isinstance(examples.inputs, Images) else "example"
@@ -78,7 +78,7 @@ def shortcuts(audit: Audit | None) -> list[str]:
     return tied + [cue.sentence(audit.chance) for cue in audit.shortcuts]
 
 
-def not_checked(plan: Plan, audit: Audit | None) -> list[str]:
+def not_checked(plan: FoldPlan, audit: Audit | None) -> list[str]:
     examples, lines = plan.examples, []
     if plan.hold_out is None:
         lines.append(

@@ -34,7 +34,7 @@ _MOST_CLASSES_FOR_FRONTDOOR = 100
 
 
 @dataclass(frozen=True)
-class Decision:
+class SearchResult:
     recipe: Recipe
     choice: Choice
     refit: bool  # train the final model on the validation rows too
@@ -47,7 +47,7 @@ def starting_recipe(trainer: Trainer) -> Recipe:
     return Recipe(method).taking(**trainer.requested(method))
 
 
-def choose(trainer: Trainer, recipe: Recipe, audit: Audit | None) -> Decision:
+def choose(trainer: Trainer, recipe: Recipe, audit: Audit | None) -> SearchResult:
     setup, data = trainer.setup, trainer.setup.data
     is_suspect = audit is not None and max(cue.strength for cue in audit.cues) >= _WORTH_FOLDS
     folds = enough_folds(setup) if is_suspect or setup.has_views else validation_fold(setup)
@@ -77,7 +77,7 @@ def choose(trainer: Trainer, recipe: Recipe, audit: Audit | None) -> Decision:
         if "erm" in ordinary
         else None
     )
-    return Decision(recipe, Choice(reasons, _kept(trials), table, cost), refit)
+    return SearchResult(recipe, Choice(reasons, _kept(trials), table, cost), refit)
 
 
 def _search(
