@@ -1,10 +1,12 @@
 """The one cache: features, graphs and results. A fault here costs time, never a result."""
 
 import hashlib
+import io
 import os
 import re
 import shutil
 import sqlite3
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -19,7 +21,9 @@ from unconfound._version import __version__
 from unconfound.console import warn
 from unconfound.files import cache_folder, writing
 
-_CHECKSUM_BYTES = 8
+Entry = bytes | Path  # A large one is a file of its own.
+
+_PIECE_BYTES = 2**18
 _TITLE = "title"
 _FAULTS = (sqlite3.Error, OSError, ValueError, TypeError, diskcache.Timeout)
 # UNCONFOUND_CACHE may name a folder that holds other things, so ours are known by name.
@@ -29,10 +33,14 @@ _OURS = re.compile(r"unconfound-[0-9a-f]{32}\.[a-z0-9.-]+|\.[0-9a-f]{32}\.partia
 class _BytesOnly(diskcache.Disk):
     """Never unpickles, so a cache that others can write to runs no code."""
 
-    def fetch(self, mode: int, filename: str, value: Any, read: bool) -> bytes:
-        is_bytes = mode in (diskcache.core.MODE_RAW, diskcache.core.MODE_BINARY)
-        found = super().fetch(mode, filename, value, read) if is_bytes else b""
-        return found if isinstance(found, bytes) else b""
+    def fetch(self, mode: int, filename: str, value: Any, read: bool) -> Entry:
+        if mode == diskcache.core.MODE_BINARY:
+            return Path(self._directory, filename)
+        return value if isinstance(value, bytes) else b""
+
+
+def _as_bytes(entry: Entry) -> bytes:
+    return entry if isinstance(entry, bytes) else entry.read_bytes()
 
 
 def _open(path: Path) -> diskcache.Cache:
@@ -55,17 +63,19 @@ class Store:
         self._title = title
         self._can_write = True
 
-    def read(self, names: Sequence[str]) -> dict[str, bytes]:
-        """The sound entries among `names`."""
+    def read(
+        self, names: Sequence[str], load: Callable[[Entry], Any] = _as_bytes
+    ) -> dict[str, Any]:
+        """The sound entries among `names`. No other process changes one while `load` has it."""
         found = {}
         if self.path.exists():
             # The write that follows every miss reports the problem.
             with suppress(*_FAULTS), self._opened() as entries:
                 for name in names:
-                    stored = entries.get(name, b"")
-                    value = stored[_CHECKSUM_BYTES:]
-                    if stored[:_CHECKSUM_BYTES] == self._checksum(name, value):
-                        found[name] = value
+                    entry, checksum = entries.get(name, b"", tag=True)
+                    with suppress(FileNotFoundError):
+                        if checksum == self._checksum(name, entry):
+                            found[name] = load(entry)
         return found
 
     def write(self, values: Mapping[str, bytes]) -> None:
@@ -74,7 +84,7 @@ class Store:
         try:
             with self._opened() as entries:
                 for name, value in values.items():
-                    entries[name] = self._checksum(name, value) + value
+                    entries.set(name, value, tag=self._checksum(name, value))
                 if self._title is not None:
                     entries[_TITLE] = self._title.encode("utf-8", "backslashreplace")
         except _FAULTS as error:
@@ -84,10 +94,12 @@ class Store:
                 "compute this again. Set UNCONFOUND_CACHE to a folder with room."
             )
 
-    def _checksum(self, name: str, value: bytes) -> bytes:
-        digest = hashlib.sha256(f"{self.path.name} {name}".encode())
-        digest.update(value)
-        return digest.digest()[:_CHECKSUM_BYTES]
+    def _checksum(self, name: str, entry: Entry) -> int:
+        checksum = zlib.crc32(f"{self.path.name} {name}".encode())
+        with io.BytesIO(entry) if isinstance(entry, bytes) else entry.open("rb") as file:
+            while piece := file.read(_PIECE_BYTES):
+                checksum = zlib.crc32(piece, checksum)
+        return checksum
 
     @contextmanager
     def _opened(self) -> Iterator[diskcache.Cache]:
@@ -111,9 +123,9 @@ def remembered(key: str, compute: Callable[[], bytes]) -> bytes:
     return result
 
 
-def recall(key: str) -> bytes | None:
-    """What was `remembered` under `key`, if it is there and sound."""
-    return _results().read([_name_of(key)]).get(_name_of(key))
+def recall(key: str, load: Callable[[Entry], Any] = _as_bytes) -> Any:
+    """`load` of what was `remembered` under `key`. None unless it is there and sound."""
+    return _results().read([_name_of(key)], load).get(_name_of(key))
 
 
 def remember(key: str, result: bytes) -> None:
@@ -167,7 +179,7 @@ def cache_summary() -> dict[str, Any]:
     for path in filter(Path.is_dir, _ours()):
         with suppress(*_FAULTS), _open(path) as entries:
             if title := entries.get(_TITLE):
-                counts[title.decode()] += len(entries) - 1
+                counts[_as_bytes(title).decode()] += len(entries) - 1
     size = sum(map(_size, _ours()))
     return {"folder": str(cache_folder()), "bytes": size, "entries": dict(sorted(counts.items()))}
 

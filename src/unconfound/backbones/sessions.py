@@ -26,6 +26,8 @@ def open_session(
     options.intra_op_num_threads = threads or usable_cores()
     # Idle threads would otherwise spin on the cores that decode the next images.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    if weights and isinstance(graph, Path):
+        graph = graph.read_bytes()
     values = {
         name: OrtValue.ortvalue_from_numpy(np.asarray(array, order="C"))
         for name, array in (weights or {}).items()

@@ -6,6 +6,7 @@ and a graph could give other answers than the model's tensors do, or read other 
 
 import json
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,9 +46,11 @@ class KeptGraphs:
         sessions = []
         fixed: dict[str, np.ndarray] = {}
         for tower in self.plan["towers"]:
-            if (graph := recall(tower["key"])) is None:
+            # From its file, since each copy of a backbone's bytes slows the start.
+            load = partial(open_session, weights=self._stored(tower["stored_as"]))
+            if (session := recall(tower["key"], load)) is None:
                 return None
-            sessions.append(open_session(graph, weights=self._stored(tower["stored_as"])))
+            sessions.append(session)
             fixed |= {name: np.array(row, np.float32) for name, row in tower["defaults"].items()}
         return GraphRunner(open_session(head), str(self._folder), sessions, fixed)
 
@@ -65,7 +68,7 @@ class KeptGraphs:
         if not _may_be_kept(model) or KeptGraphs(self._folder, self._backbone)._key != self._key:
             return
         precision = model.frontend.preprocessing.precision
-        missing = [t for t in towers_of(model) if recall(t.graph_key(precision)) is None]
+        missing = [t for t in towers_of(model) if not recall(t.graph_key(precision), bool)]
         size = sum(weights.nbytes for tower in missing for weights in tower.load().parameters())
         if not has_room(len(self._weights) + size):
             warn(

@@ -10,6 +10,12 @@ from typing import IO, Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFilter, PngImagePlugin
+from PIL.AvifImagePlugin import AvifImageFile
+from PIL.BmpImagePlugin import BmpImageFile
+from PIL.GifImagePlugin import GifImageFile
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PpmImagePlugin import PpmImageFile
+from PIL.WebPImagePlugin import WebPImageFile
 
 from unconfound.data.decoding import colours
 from unconfound.data.decoding.raster import ImageFile, Raster, Size
@@ -19,7 +25,15 @@ from unconfound.data.decoding.tiff import GDAL_NO_DATA, is_transparency, no_data
 SIDEWAYS = (5, 6, 7, 8)  # EXIF's orientations that swap height and width
 
 # Pillow knows many more, some of them little used, and one that runs Ghostscript.
-_DECODERS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "AVIF")
+_DECODERS = (
+    JpegImageFile,
+    PngImagePlugin.PngImageFile,
+    WebPImageFile,
+    BmpImageFile,
+    GifImageFile,
+    PpmImageFile,
+    AvifImageFile,
+)
 _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 _JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
 _END_OF_JPEG = b"\xff\xd9"
@@ -32,11 +46,10 @@ PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 def open_with_pillow(file: IO[bytes]) -> Image.Image | None:
     """As `Image.open`, but for its warning about sizes that are within our own limit."""
-    Image.init()
     start = file.read(16)
     file.seek(0)
-    for name in filter(Image.OPEN.__contains__, _DECODERS):
-        create, accepts = Image.OPEN[name]
+    for decoder in _DECODERS:
+        create, accepts = Image.OPEN[str(decoder.format)]
         if accepts and accepts(start) is True:
             return create(file, "")
     return None

@@ -4,8 +4,6 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-import chardet
-
 from unconfound.data.formats import suffix_of
 from unconfound.data.hints import NO_HINTS, Hints
 from unconfound.data.limits import check_limit
@@ -44,6 +42,8 @@ def read_table(file: Path, hints: Hints = NO_HINTS) -> Table:
 def decode_text(file: Path, data: bytes, encoding: str | None) -> tuple[str, str]:
     """The text, and the name of its encoding."""
     if encoding is None:
+        import chardet  # Most predictions read no list.
+
         found = chardet.detect(
             data, include_encodings=[*_UNICODE, "cp1252"], max_bytes=len(data) + 1
         )
