@@ -1,11 +1,15 @@
 """Tuning under randomised acquisition, on a tiny backbone with random weights."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tiny_backbones
+import torch
 import toy
 
 from unconfound import Classifier, ExportedModel, Regressor, UnconfoundError, commands
+from unconfound.data.sources import ArrayImages
 from unconfound.model.storage import load_model
 from unconfound.pipeline.configure import make_config
 from unconfound.pipeline.inputs import read_data
@@ -14,6 +18,7 @@ from unconfound.pipeline.setup import set_up
 from unconfound.pipeline.trainer import Trainer
 from unconfound.pipeline.tuning import stacking
 from unconfound.pipeline.tuning.changes import borne_changes
+from unconfound.pipeline.tuning.head import class_head
 from unconfound.training import loop
 
 LABELS = np.arange(48) % 2
@@ -97,6 +102,32 @@ def test_auto_tunes_only_where_the_frozen_answers_move(backbone, moved, monkeypa
     assert f"{moved**0.5:.2f} times" in " ".join(record["auto"]["reasons"])
     (chosen,) = (row["name"] for row in record["auto"]["candidates"] if row["chosen"])
     assert ("tuned" in chosen) == (moved > 1)
+
+
+def test_the_tuned_head_leaves_out_a_site_that_is_ignored(backbone):
+    """The site is a cast that goes with the class in 11 images of 12."""
+    labels = np.arange(96) % 2
+    sites = labels ^ (np.arange(96) % 24 < 2)
+
+    def at(labels, sites):
+        images = toy.objects_on_backgrounds(labels, np.zeros(len(labels), int))
+        return (images * np.where(sites, 0.8, 1)[:, None, None, None]).astype(np.uint8)
+
+    def lean(ignore):
+        config = make_config(**options(backbone, views=True, val_fraction=0), ignore=ignore)
+        data = read_data(at(labels, sites), labels, config)
+        data = replace(
+            data, examples=replace(data.examples, attributes={"site": sites.astype(str)})
+        )
+        setup = set_up(data, config)
+        datasets = setup.datasets.through(setup.frontend.with_tuned(setup.frontend.trainable(56)))
+        head = class_head(setup, first_recipe(Trainer(setup)), datasets)
+        block = datasets.frontend.preprocessing.blocks["tuned"]
+        feeds = (datasets.frontend.feed(ArrayImages(at(labels, np.full(96, s)))) for s in (0, 1))
+        here, there = (head(feed.x(torch.arange(96))[:, block]).diff().detach() for feed in feeds)
+        return float((there - here).mean())
+
+    assert abs(lean("site")) < lean(()) / 2
 
 
 def test_a_number_can_be_tuned_for(backbone):

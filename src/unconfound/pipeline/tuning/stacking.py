@@ -19,6 +19,7 @@ from unconfound.pipeline.tuning.changes import (
     borne_changes,
     instability,
 )
+from unconfound.pipeline.tuning.head import class_head
 from unconfound.pipeline.tuning.network import SIDE, train_network
 
 _MOST_WEIGHED_ON = 200
@@ -73,7 +74,10 @@ def tune(trainer: Trainer, trained: Trained) -> tuple[Tuning | None, list[str]]:
     network = train_network(trainer, recipe, backbone, strengths)
     datasets = setup.datasets.through(setup.frontend.with_tuned(network.encoder))
     frozen = trained.method.get_buffer("shares").cpu()
-    tuning = Tuning(datasets, network.head, torch.cat([frozen / 2, torch.ones(1)]))
+    head = (
+        class_head(setup, recipe, datasets) if setup.data.task.name == "classes" else network.head
+    )
+    tuning = Tuning(datasets, head, torch.cat([frozen / frozen.sum(), torch.ones(1)]) / 2)
     if len(setup.data.fold.val):
         tuning = replace(tuning, shares=_shares(trainer, tuning, trained, strengths))
     listed = listed_shares(datasets.frontend.preprocessing.blocks, tuning.shares)
@@ -82,7 +86,11 @@ def tune(trainer: Trainer, trained: Trained) -> tuple[Tuning | None, list[str]]:
 
 @torch.no_grad()
 def _shares(trainer: Trainer, tuning: Tuning, trained: Trained, strengths: Strengths) -> Tensor:
-    """Far from the training set a frozen head is confidently wrong, so changed images count too."""
+    """Each head's share, times the scale at which it alone is calibrated on held-out images.
+
+    Far from the training set a frozen head is confidently wrong, so changed images count too. A
+    few dozen images cannot weigh the heads against each other: they would trust one by luck.
+    """
     setup, recipe, method = trainer.setup, trained.recipe, tuning.added_to(trained).method
     assert isinstance(method, ViewProbes)
     val = setup.data.fold.val
@@ -92,7 +100,13 @@ def _shares(trainer: Trainer, tuning: Tuning, trained: Trained, strengths: Stren
     heads = torch.cat([method.head_logits(x).cpu() for f in feeds for x in f.chunks()], dim=1)
     rows = rows.repeat(2)
     held_out = HeldOut(rows, heads.mean(0), setup.data.label[rows], heads, setup.data.task)
-    return fit_shares(held_out, offsets_of(setup, recipe, held_out), tuning.shares)
+    offsets = offsets_of(setup, recipe, held_out)
+
+    def scale(logits: Tensor) -> Tensor:
+        return fit_shares(replace(held_out, heads=logits[None]), offsets, prior=torch.ones(1))
+
+    shares = tuning.shares * torch.cat([scale(head) for head in heads])
+    return shares * scale(torch.einsum("h,hnk->nk", shares, heads))
 
 
 def _reasons(strengths: Strengths, moved: float | None) -> list[str]:
