@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -6,6 +7,7 @@ import tiny_backbones
 import torch
 import toy
 import transformers
+from safetensors.numpy import load_file
 from tiny_backbones import write_timm, write_transformers
 from torch.nn import functional as F
 
@@ -15,7 +17,9 @@ from unconfound.backbones.towers import Towers
 from unconfound.backbones.views.checkpoint import NoViews
 from unconfound.backbones.views.extractor import open_views
 from unconfound.backbones.views.objectness import object_masks
+from unconfound.backbones.views.text import SHIPPED, TextEncoder
 from unconfound.backbones.views.towers import SIZE
+from unconfound.cues.vocabulary import vocabulary
 from unconfound.data.sources import ArrayImages
 
 CPU = torch.device("cpu")
@@ -51,6 +55,15 @@ def test_the_towers_compute_what_transformers_does(folders, views):
     numbers = torch.tensor([[4, 2, 21] + [1] * 21])  # "cat", padded
     theirs = F.normalize(siglip.text_model(numbers).pooler_output)
     np.testing.assert_allclose(views.text(["CAT"]), theirs, atol=1e-4)
+
+
+def test_the_whole_vocabulary_ships_and_serves_only_its_own_weights(views, tmp_path):
+    phrases = [p for part in vocabulary().values() for p in (*part.phrases, *part.decoys)]
+    (fingerprint,) = {key.partition(": ")[0] for key in load_file(SHIPPED)}
+    pin = replace(views.words.pin, fingerprint=fingerprint)
+    without_weights = TextEncoder(replace(views.words, pin=pin, folder=tmp_path / "nowhere"))
+    assert without_weights(phrases).shape == (len(phrases), 768)
+    assert views.text(phrases[:1]).shape == (1, views.widths["words"]) != (1, 768)
 
 
 def test_the_mask_finds_the_object(views):

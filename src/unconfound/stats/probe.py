@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from sklearn.decomposition import PCA
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -156,6 +155,8 @@ def unit_spread(values: np.ndarray, least: float = 1e-6) -> np.ndarray:
 
 def principal_components(blocks: Sequence[np.ndarray], count: int = 128) -> np.ndarray:
     """Up to `count` components of each block, side by side. All blocks weigh the same."""
+    from sklearn.decomposition import PCA  # It takes two seconds to load, and explain needs none.
+
     parts = []
     for block in map(unit_spread, blocks):
         if min(block.shape) > count and block.any():

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -20,6 +22,8 @@ from unconfound.console import progress
 from unconfound.errors import UnconfoundError
 
 TOKENIZER = "tokenizer.json"
+# The audit's phrases for the default weights, which would take a sixth of a small first fit.
+SHIPPED = Path(__file__).with_name("phrases.safetensors")
 _PHRASES_AT_ONCE = 8
 _PROMPTS = ("a photo of a {}", "a picture of {}", "{}")
 
@@ -35,7 +39,7 @@ class TextEncoder:
         """N x width, each of unit length."""
         # SigLIP saw only lower case. The prefix keeps a phrase apart from the cache's own names.
         keys = [f": {phrase.lower()}" for phrase in phrases]
-        found = self._cache.get(keys)
+        found = self._cache.get(keys) | self._shipped
         missing = sorted(set(keys) - set(found))
         with progress("Reading phrases", len(missing)) as advance:
             for batch in chunks(missing, _PHRASES_AT_ONCE):
@@ -56,6 +60,12 @@ class TextEncoder:
         readable = [phrase.encode("utf-8", "replace").decode() for phrase in phrases]
         numbers = torch.tensor([self._tokenizer.encode(phrase).ids for phrase in readable])
         return F.normalize(self._network(numbers).pooler_output)
+
+    @cached_property
+    def _shipped(self) -> dict[str, np.ndarray]:
+        """The file's keys are the weights' fingerprint, then the cache's key."""
+        own, vectors = self._checkpoint.pin.fingerprint, safetensors.numpy.load_file(SHIPPED)
+        return {key.removeprefix(own): v for key, v in vectors.items() if key.startswith(own)}
 
     @cached_property
     def _network(self) -> Any:
