@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from unconfound.allocator import release_freed_memory
 from unconfound.backbones.onednn import OneDnnProducts
 from unconfound.backbones.tunable import Tunable
 from unconfound.console import duration, note
@@ -84,7 +85,7 @@ class TunedNetwork(Method):
 
 @contextmanager
 def fast_kernels(device: torch.device) -> Iterator[None]:
-    """On a CPU, with so few tokens, these save 40% of a step in bfloat16 and 25% in float32."""
+    """With AVX-512 and so few tokens, these save 40% of a step in bfloat16, and 25% in float32."""
     with ExitStack() as kernels:
         if device.type == "cpu":
             kernels.enter_context(sdpa_kernel(SDPBackend.MATH))
@@ -124,6 +125,7 @@ def train_network(
         share = _FIRST_SHARE + batch.progress / _RAMP
         return some_changes(batch.x, strengths, share, torch.default_generator)
 
+    release_freed_memory()
     network = TunedNetwork(backbone, task, change)
     run = Run(network, data, replace(TRAINING, epochs=epochs), setup.config.seed)
     note(
