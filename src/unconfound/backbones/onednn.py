@@ -14,8 +14,8 @@ class OneDnnProducts(TorchFunctionMode):
     """Within this context and thread, linear layers on CPU tokens run in oneDNN, given AVX-512.
 
     PyTorch's default is MKL, which is half as fast on AMD processors with AVX-512. With AVX2 the
-    two are level, and changing the layout would make a training step 70% longer. It is a context
-    and not a layer, so that exported graphs keep their plain products.
+    two are level, and changing the layout would make a training step a third longer. It is a
+    context and not a layer, so that exported graphs keep their plain products.
     """
 
     def __torch_function__(
