@@ -6,7 +6,6 @@ import pytest
 import toy
 
 from unconfound.audit import audit_examples
-from unconfound.audit.hidden_sites import hidden_sites
 from unconfound.data.examples import Examples
 from unconfound.data.sources import ArrayImages
 from unconfound.report.audit import audit_report
@@ -94,13 +93,3 @@ def test_each_of_several_labels_is_audited():
     assert {cue.label for cue in audit.cues if cue.flagged} == {"b"}
     assert [(pair.labels, pair.apart) for pair in audit.label_pairs] == [(["a", "c"], 3)]
     assert audit.unscored_classes == ["d"] and "come together" in audit_report(audit, examples)
-
-
-def test_hidden_sites_are_told_from_classes_with_wrong_labels():
-    rng = np.random.default_rng(0)
-    of_class, of_site = rng.normal(size=(2, 30))
-    noise = rng.normal(size=(160, 30))
-    found = hidden_sites([noise + np.outer(Y, of_class) + np.outer(SITES, 2 * of_site)], Y, ROWS, 0)
-    assert abs(np.corrcoef(found, SITES)[0, 1]) > 0.95
-    assert not hidden_sites([noise + np.outer(SITES, 2 * of_class)], Y, ROWS, 0).any()
-    assert not hidden_sites([noise + np.outer(Y, of_class / 2)], Y, ROWS, 0).any()

@@ -8,29 +8,40 @@ of their own class.
 from collections.abc import Sequence
 
 import numpy as np
+from sklearn.linear_model import Ridge
 from sklearn.mixture import GaussianMixture
 
 from unconfound.audit.scoring import held_out_scores
 from unconfound.stats.association import cross_table
-from unconfound.stats.probe import principal_components
+from unconfound.stats.folds import fold_numbers
+from unconfound.stats.probe import out_of_fold, principal_components, unit_spread
 
 _CLUSTERED_COMPONENTS = 8
-_COMPONENTS = 32
+_FOLDS = 4
 _FEWEST_IMAGES = 40
 _FEWEST_STRAYS = 5  # images that are in another site than most of their class
 _LEAST_GAP = 4.0  # in standard deviations. Cutting one bell curve in two leaves 2.7.
-_LEAST_OWN_CLASS = 0.65  # the share of its site that a stray outscores in its own class
+_LEAST_REACH = 0.7
+_LEAST_OWN_CLASS = 0.7  # A wrong label gives a half.
 _MOST_SITES = 4
 
 
 def hidden_sites(
-    spaces: Sequence[np.ndarray], labels: np.ndarray, clusters: np.ndarray, seed: int
+    spaces: Sequence[np.ndarray],
+    content: Sequence[np.ndarray],
+    labels: np.ndarray,
+    clusters: np.ndarray,
+    seed: int,
 ) -> np.ndarray:
-    """Each image's site, from 0. Sites are split in two, in any of the spaces, while that works."""
+    """Each image's site, from 0. Sites are split in two, in any of the `spaces`, while that works.
+
+    `content` holds features of the whole image, in which its class shows.
+    """
     sites, waiting = np.zeros(len(labels), np.int64), [0]
     while waiting and sites.max() + 1 < _MOST_SITES:
         rows = np.flatnonzero(sites == waiting[0])
-        half = _split([space[rows] for space in spaces], labels[rows], clusters[rows], seed)
+        some = [space[rows] for space in spaces], [block[rows] for block in content]
+        half = _split(*some, labels[rows], clusters[rows], seed)
         if half is None:
             waiting.pop(0)
         else:
@@ -40,7 +51,11 @@ def hidden_sites(
 
 
 def _split(
-    spaces: Sequence[np.ndarray], labels: np.ndarray, clusters: np.ndarray, seed: int
+    spaces: Sequence[np.ndarray],
+    content: Sequence[np.ndarray],
+    labels: np.ndarray,
+    clusters: np.ndarray,
+    seed: int,
 ) -> np.ndarray | None:
     """A mask of one side of the widest gap, or None if there is no such gap."""
     if len(labels) < _FEWEST_IMAGES or not all(space.std(0).any() for space in spaces):
@@ -55,29 +70,42 @@ def _split(
         if len(np.unique(clusters[is_stray])) < _FEWEST_STRAYS:
             continue
         gap = _gap(held_out_scores(x, side, clusters, seed), side, labels)
-        if gap > widest and _own_class(spaces, side, labels, clusters, is_stray) > _LEAST_OWN_CLASS:
+        if (
+            gap > widest
+            and _reach(content, side, labels) > _LEAST_REACH
+            and _own_class(content, side, labels, clusters, is_stray) > _LEAST_OWN_CLASS
+        ):
             widest, found = gap, side == 1
     return found
 
 
 def _gap(scores: np.ndarray, side: np.ndarray, labels: np.ndarray) -> float:
     """How far apart the sides are within a class, in standard deviations."""
-    lead, sides = (_centred(v, labels) for v in (scores[:, 1] - scores[:, 0], side))
-    gap = lead @ sides / (sides @ sides)
-    return float(gap / (lead - gap * sides).std())
+    lead = scores[:, 1] - scores[:, 0]
+    gap = _within_class(lead, side, labels)
+    return float(gap / _centred(lead - gap * side, labels).std())
+
+
+def _reach(content: Sequence[np.ndarray], side: np.ndarray, labels: np.ndarray) -> float:
+    """The share of the way from one side's mean to the other's that a stray has gone."""
+    x = _side_by_side(content)
+    way = x[side == 1].mean(0) - x[side == 0].mean(0)
+    return _within_class(x @ way, side, labels) / float(way @ way + 1e-12)
 
 
 def _own_class(
-    spaces: Sequence[np.ndarray],
+    content: Sequence[np.ndarray],
     side: np.ndarray,
     labels: np.ndarray,
     clusters: np.ndarray,
     is_stray: np.ndarray,
 ) -> float:
     """How often a stray looks more like its class than an image of another class on its side."""
-    x = principal_components(spaces, _COMPONENTS)
-    x = x - np.stack([x[side == 0].mean(0), x[side == 1].mean(0)])[side]
-    scores = held_out_scores(x, labels, clusters, seed=0)
+    x = _side_by_side([_centred(block, side) for block in content])
+    y = _centred(np.eye(labels.max() + 1)[labels], side)
+    # Where the site outweighs the class, the class is not in the first principal components.
+    ridge, folds = Ridge(fit_intercept=False), fold_numbers(labels, clusters, _FOLDS, seed=0)
+    scores = out_of_fold(x, labels, folds, lambda rows: ridge.fit(x[rows], y[rows]).predict)
     wins = [
         scores[row, labels[row]]
         > scores[(side == side[row]) & (labels != labels[row]), labels[row]]
@@ -86,5 +114,15 @@ def _own_class(
     return float(np.mean([won.mean() if len(won) else 1 for won in wins]))
 
 
-def _centred(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return values - (np.bincount(labels, values) / np.bincount(labels))[labels]
+def _within_class(values: np.ndarray, side: np.ndarray, labels: np.ndarray) -> float:
+    """The side's coefficient, when the values are regressed on class and side."""
+    sides = _centred(side, labels)
+    return float(values @ sides / (sides @ sides))
+
+
+def _side_by_side(blocks: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([unit_spread(block) for block in blocks], axis=1) / len(blocks) ** 0.5
+
+
+def _centred(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return values - np.stack([values[groups == g].mean(0) for g in range(groups.max() + 1)])[groups]

@@ -133,7 +133,9 @@ def _attribute_findings(
         groups = Groups.of(values).pooled(clusters)
         findings.append(test(name, groups, partial(restates_label, examples, name, groups)))
     if features.photos and not any(finding.is_tied for finding in findings):
-        sites = hidden_sites(features.spaces, strata(examples.labels[rows]), clusters[rows], seed)
+        views, labels = features.photos.views, strata(examples.labels[rows])
+        content = [views[block] for block in ("whole", "words") if block in views]
+        sites = hidden_sites(features.spaces, content, labels, clusters[rows], seed)
         if sites.any():
             numbers = np.full(len(examples), -1)
             numbers[rows] = sites
