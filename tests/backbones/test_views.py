@@ -151,6 +151,12 @@ def test_any_vision_transformer_gives_views_and_can_be_tuned(write, tmp_path):
     network.train()(pixels, every[:, :50])[:, 0].sum().backward()
     assert all(weights.grad is not None for weights in network.parameters())
 
+    network.freeze_lower_half()
+    blocks = network.tokens.blocks
+    learning = [{weights.requires_grad for weights in block.parameters()} for block in blocks]
+    assert learning == [{False}] * (len(blocks) // 2) + [{True}] * (len(blocks) - len(blocks) // 2)
+    assert not network.tokens.embed(pixels).requires_grad
+
 
 def test_a_backbone_that_cannot_give_views_says_so(tmp_path):
     with pytest.raises(NoViews, match="cannot give views, as it is not a plain vision transformer"):

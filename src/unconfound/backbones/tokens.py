@@ -42,6 +42,11 @@ class TokenBackbone(ABC):
         """The library's whole network, for square images."""
         return self.network
 
+    @property
+    @abstractmethod
+    def blocks(self) -> list[nn.Module]:
+        """The transformer's blocks, in order."""
+
     @abstractmethod
     def embed(self, pixels: Tensor) -> Tensor:
         """Normalised pixels to the tokens that enter the first layer."""
@@ -56,6 +61,10 @@ class TokenBackbone(ABC):
 
 
 class _TimmTokens(TokenBackbone):
+    @property
+    def blocks(self) -> list[nn.Module]:
+        return list(self.network.blocks)
+
     def at_size(self, side: int) -> Any:
         if self.network.patch_embed.img_size == (side, side):
             return self.network
@@ -78,6 +87,10 @@ class _TransformersTokens(TokenBackbone):
     @property
     def _model(self) -> Any:
         return getattr(self.network.model, "vision_model", self.network.model)
+
+    @property
+    def blocks(self) -> list[nn.Module]:
+        return [layer for layer in _layers(self._model) if not isinstance(layer, nn.LayerNorm)]
 
     def embed(self, pixels: Tensor) -> Tensor:
         embeddings = self._model.embeddings

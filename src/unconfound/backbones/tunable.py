@@ -1,5 +1,6 @@
 """A copy of a backbone that is trained, and then adds a block to the frozen features."""
 
+from itertools import takewhile
 from pathlib import Path
 
 import torch
@@ -40,6 +41,14 @@ class Tunable(Pretrained):
             tokens = torch.cat([tokens[:, :prefix], patches], dim=1)
         tokens = self.tokens.transform(tokens)
         return torch.cat([self.tokens.pool(tokens), tokens[:, prefix:].mean(1)], dim=1)
+
+    def freeze_lower_half(self) -> None:
+        """Of a vision transformer: its embeddings, and the first half of its blocks."""
+        assert self.tokens is not None
+        blocks = self.tokens.blocks
+        first_to_learn = next(blocks[len(blocks) // 2].parameters())
+        for parameter in takewhile(lambda one: one is not first_to_learn, self.parameters()):
+            parameter.requires_grad_(False)
 
 
 def tunable(name: str, architecture: Architecture, side: int, weights: Path | None) -> Tunable:

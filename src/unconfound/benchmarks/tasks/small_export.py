@@ -119,7 +119,10 @@ def _trained_on_labels(model: Model, training: Examples, test: Examples) -> np.n
         store = PixelStore(examples.inputs, backbone.size)
         feeds.append(PixelFeed(store, False, model.frontend.device))
     data = TrainingSet(feeds[0], torch.from_numpy(model.task.encode(training.labels)))
-    schedule = replace(TRAINING, epochs=epochs_for(settings.steps, len(training)))
+    # All its layers learn, as the student's do, so they take the student's rate.
+    factor = settings.lr * settings.backbone_lr_factor / TRAINING.lr
+    epochs = epochs_for(settings.steps, len(training))
+    schedule = replace(TRAINING, epochs=epochs, backbone_lr_factor=factor)
     Run(network, data, schedule, model.record.request.seed).complete(None, None, "Training")
     return logits_of(network, feeds[1]).numpy()
 

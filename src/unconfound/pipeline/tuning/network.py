@@ -33,7 +33,7 @@ _USUAL_IMAGES = 300
 # Under every change from the first step, the network can collapse to one answer.
 _FIRST_SHARE, _RAMP = 0.25, 0.3
 TRAINING = TrainingSettings(
-    batch_size=16, lr=5e-4, backbone_lr_factor=0.06, rise=0.15, clip=1.0, checks=1
+    batch_size=16, lr=5e-4, backbone_lr_factor=0.2, rise=0.15, clip=1.0, checks=1
 )
 
 
@@ -127,6 +127,8 @@ def train_network(
 
     release_freed_memory()
     network = TunedNetwork(backbone, task, change)
+    # Noisy updates of the lower layers can wreck the features of all the others.
+    backbone.freeze_lower_half()
     run = Run(network, data, replace(TRAINING, epochs=epochs), setup.config.seed)
     note(
         f"Tuning the backbone takes about {duration(run.estimate_seconds())}. "
