@@ -140,7 +140,7 @@ def test_tuning_without_views_is_refused():
         Classifier("erm", settings={"tune": True}).fit(*toy.bars(20))
 
 
-def test_at_a_new_site_the_tuned_head_counts_half_however_often_it_is_adapted(tuned, tmp_path):
+def test_at_a_new_site_the_tuned_head_counts_a_quarter_however_often_it_is_adapted(tuned, tmp_path):
     def lead(folder):
         shares = load_model(folder).method.shares
         return float(shares[-1] / shares[:-1].sum())
@@ -150,4 +150,4 @@ def test_at_a_new_site_the_tuned_head_counts_half_however_often_it_is_adapted(tu
     commands.adapt(tmp_path / "once", there, out=tmp_path / "twice")
     commands.adapt(tmp_path / "twice", PIXELS, out=tmp_path / "back")
     found = [lead(tmp_path / name) / lead(tuned) for name in ("once", "twice", "back")]
-    assert found == pytest.approx([0.5, 0.5, 1])
+    assert found == pytest.approx([0.25, 0.25, 1])

@@ -28,7 +28,7 @@ from unconfound.targets import Target
 FEWEST_IMAGES = 30
 _MOST_IMAGES = 2000  # More would hardly move their mean.
 _FOLDS = 8
-_TUNED_SHARE = 0.5  # The frozen heads were weighed down for an offset that is now removed.
+_TUNED_SHARE = 0.25  # The frozen heads were weighed down for an offset that is now removed.
 
 
 def check_labels(model: Model, labelled: Examples) -> None:
